@@ -1,0 +1,1 @@
+//! The supervisor and the actors round the pure code

@@ -1,0 +1,1 @@
+//! The one HTTP client: bounds, address guard and circuits

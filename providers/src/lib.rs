@@ -1,0 +1,1 @@
+//! Verifying, signing and describing each provider's webhooks

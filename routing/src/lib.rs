@@ -1,0 +1,1 @@
+//! Route matching, conditions and body templates

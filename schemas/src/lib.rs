@@ -1,0 +1,1 @@
+//! Events, ids, configuration and the pure decide and apply functions

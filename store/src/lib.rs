@@ -1,0 +1,1 @@
+//! The event log, sealed storage and the keyring
