@@ -1,0 +1,6 @@
+mod bodies;
+mod fields;
+mod recorded;
+mod redaction;
+mod signatures;
+mod support;
