@@ -1,0 +1,16 @@
+//! Accepts HTTP connections and reads their bodies within bounds.
+
+mod activity;
+mod address;
+mod body;
+mod connection;
+mod limits;
+mod listener;
+mod share;
+mod socket;
+
+pub use address::client_address;
+pub use body::{BodyBudget, BodyError};
+pub use limits::{BodyLimits, ConnectionLimits};
+pub use listener::{bind, serve};
+pub use share::Room;

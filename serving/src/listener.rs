@@ -1,0 +1,140 @@
+//! Accepts connections, keeps their number within its limit, and sees them out at shutdown.
+
+use std::collections::HashMap;
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Request, Response};
+use hyper::body::{Body, Incoming};
+use rustix::io::Errno;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::task::{Id, JoinSet};
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use crate::ConnectionLimits;
+use crate::activity::Activity;
+use crate::connection::{self, BoxError};
+use crate::socket::Socket;
+
+/// The kernel cuts this to its own maximum.
+const BACKLOG: u32 = 65_535;
+/// A connection that has waited less than this is only between two packets, and is never dropped for another.
+const SHORTEST_STALL: Duration = Duration::from_millis(250);
+const RETRY_PAUSE: Duration = Duration::from_millis(50);
+const WARNING_INTERVAL: Duration = Duration::from_secs(60);
+
+/// Must be called within a tokio runtime.
+pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+/// Runs HTTP/1 on the listener until `shutdown`, then stops accepting, lets requests in progress finish, closes idle
+/// connections, and returns. Dropping the future closes every connection.
+///
+/// A client that has hung up looks like one that has half-closed until something is written to it. So a response with
+/// no end of its own must send something now and then, and must end at `shutdown`.
+pub async fn serve<H, F, B>(listener: TcpListener, limits: ConnectionLimits, shutdown: CancellationToken, handler: H)
+where
+    H: Fn(Request<Incoming>, SocketAddr) -> F + Clone + Send + Sync + 'static,
+    F: Future<Output = Response<B>> + Send + 'static,
+    B: Body<Data = Bytes> + Send + 'static,
+    B::Error: Into<BoxError>,
+{
+    let mut open = Connections::default();
+    while let Some((stream, peer)) = shutdown.run_until_cancelled(open.admit(&listener, limits.connections)).await {
+        // This fails only on a connection that is already broken, which its first read will find.
+        let _ = stream.set_nodelay(true);
+        let activity = Activity::new();
+        let socket = Socket { stream, activity: activity.clone() };
+        let task = open.tasks.spawn(connection::run(socket, peer, limits, handler.clone()));
+        open.activities.insert(task.id(), activity);
+    }
+    drop(listener);
+    open.activities.values().for_each(Activity::shut_down);
+    while open.reap().await.is_some() {}
+}
+
+#[derive(Default)]
+struct Connections {
+    tasks: JoinSet<()>,
+    activities: HashMap<Id, Activity>,
+    /// The longest stalled last. Kept between evictions, so that a flood does not cost a search for each connection.
+    stalled: Vec<(Instant, Id)>,
+    warned: Option<Instant>,
+}
+
+impl Connections {
+    async fn admit(&mut self, listener: &TcpListener, limit: usize) -> (TcpStream, SocketAddr) {
+        let accepted = loop {
+            tokio::select! {
+                biased;
+                Some(()) = self.reap() => {}
+                accepted = listener.accept() => match accepted {
+                    Ok(accepted) => break accepted,
+                    Err(error) => self.recover(error).await,
+                },
+            }
+        };
+        while self.activities.len() >= limit.max(1) {
+            self.warn("the limit on connections is reached");
+            self.make_way().await;
+        }
+        accepted
+    }
+
+    /// Forgets the next connection to end, whether by a panic or not. `None` when there is none open.
+    async fn reap(&mut self) -> Option<()> {
+        let id = self.tasks.join_next_with_id().await?.map_or_else(|panic| panic.id(), |(id, ())| id);
+        self.activities.remove(&id);
+        Some(())
+    }
+
+    async fn recover(&mut self, error: io::Error) {
+        if matches!(error.kind(), ErrorKind::ConnectionAborted | ErrorKind::ConnectionReset) {
+            return;
+        }
+        self.warn(&error.to_string());
+        match Errno::from_io_error(&error) {
+            Some(Errno::MFILE | Errno::NFILE | Errno::NOBUFS | Errno::NOMEM) => self.make_way().await,
+            _ => sleep(RETRY_PAUSE).await,
+        }
+    }
+
+    /// Evicts the longest stalled connection, if any is, and waits a moment for one to end.
+    async fn make_way(&mut self) {
+        if !self.evict_known() {
+            let stalls = self.activities.iter().filter_map(|(&id, activity)| Some((activity.stalled_since()?, id)));
+            let now = Instant::now();
+            self.stalled = stalls.filter(|&(since, _)| now - since >= SHORTEST_STALL).collect();
+            self.stalled.sort_unstable_by_key(|&(since, _)| std::cmp::Reverse(since));
+            self.evict_known();
+        }
+        tokio::select! {
+            Some(()) = self.reap() => {}
+            () = sleep(RETRY_PAUSE) => {}
+        }
+    }
+
+    fn evict_known(&mut self) -> bool {
+        while let Some((since, id)) = self.stalled.pop() {
+            if let Some(activity) = self.activities.get(&id).filter(|found| found.stalled_since() == Some(since)) {
+                activity.evict(since);
+                return true;
+            }
+        }
+        false
+    }
+
+    fn warn(&mut self, cause: &str) {
+        if self.warned.is_none_or(|warned| warned.elapsed() >= WARNING_INTERVAL) {
+            self.warned = Some(Instant::now());
+            tracing::warn!(cause, open = self.activities.len(), "new connections have to wait");
+        }
+    }
+}
