@@ -1,1 +1,12 @@
-//! The event log, sealed storage and the keyring
+//! The event log, sealed storage and the keyring. Nothing here knows what an event means.
+//!
+//! `docs/storage.md` has the file formats and the rules of recovery.
+
+mod cache;
+mod embedded;
+mod port;
+mod sealing;
+
+pub use embedded::{EmbeddedOptions, EmbeddedStore, FaultHook, Operation, Recovery, TornTail};
+pub use port::{AppendError, Entry, KeyId, MAX_PARTS, Part, PartId, Record, Space, Store, StoreError};
+pub use sealing::{KeyError, Keyring, SealError, Sealer, commitment, random, sha256};

@@ -1,0 +1,253 @@
+//! The store in a local folder.
+//!
+//! A batch is one frame in the open segment, written once and synced once. When a segment closes, its events are
+//! copied to a permanent event file, after which only its sealed parts matter.
+
+mod archive;
+mod background;
+mod block;
+mod catalog;
+mod disk;
+mod filler;
+mod frame;
+mod header;
+mod keys;
+mod manifest;
+mod part;
+mod reserve;
+mod segment;
+mod survey;
+mod tail;
+mod writer;
+
+use std::collections::BTreeMap;
+use std::io::ErrorKind;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{self, JoinHandle};
+
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::watch;
+
+use self::background::Bell;
+use self::catalog::Catalog;
+use self::disk::Folder;
+pub use self::disk::{FaultHook, Operation};
+use self::filler::Filler;
+use self::keys::KeyFile;
+use self::manifest::Manifest;
+use self::reserve::Reserve;
+pub use self::tail::TornTail;
+use self::writer::Writer;
+use crate::{AppendError, Entry, KeyId, Part, PartId, Record, Space, Store, StoreError};
+
+#[derive(Clone)]
+pub struct EmbeddedOptions {
+    /// A segment takes no more batches once it has this size.
+    pub segment_bytes: u64,
+    /// Disk space kept back for [`Space::Reserve`].
+    pub reserve_bytes: u64,
+    /// How much of the newest event files a start reads in full.
+    pub verify_bytes: u64,
+    /// Lets tests fail or watch the disk.
+    pub fault_hook: Option<FaultHook>,
+}
+
+impl Default for EmbeddedOptions {
+    fn default() -> Self {
+        EmbeddedOptions { segment_bytes: 64 << 20, reserve_bytes: 16 << 20, verify_bytes: 64 << 20, fault_hook: None }
+    }
+}
+
+/// What a start found and put right.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Recovery {
+    pub torn_tail: Option<TornTail>,
+}
+
+/// Dropping it without [`EmbeddedStore::close`] leaves the files as a crash would.
+pub struct EmbeddedStore {
+    log: Arc<Log>,
+    writer: Arc<Mutex<Writer>>,
+    keys: KeyFile,
+    threads: Mutex<Vec<JoinHandle<()>>>,
+    /// Shared by changes made beside the writer, so that closing waits for them.
+    changing: RwLock<()>,
+}
+
+/// What the writer, the readers and the background threads share.
+struct Log {
+    folder: Folder,
+    manifest: Manifest,
+    catalog: Catalog,
+    reserve: Reserve,
+    filler: Filler,
+    segment_bytes: u64,
+    upkeep: Bell,
+    archiver: Bell,
+    /// What follows the durable head on disk is unknown, and must be read again.
+    in_doubt: AtomicBool,
+    stopping: AtomicBool,
+    closed: AtomicBool,
+}
+
+impl Log {
+    fn is_in_doubt(&self) -> bool {
+        self.in_doubt.load(Ordering::SeqCst)
+    }
+
+    fn check_open(&self) -> Result<(), StoreError> {
+        if self.closed.load(Ordering::SeqCst) { Err(StoreError::Closed) } else { Ok(()) }
+    }
+}
+
+impl EmbeddedStore {
+    /// Whether there is a log in the folder, even a damaged one. A folder that cannot be listed may hold one.
+    pub fn exists(log_dir: &Path) -> bool {
+        match disk::names_in(log_dir) {
+            Ok(names) => names.iter().any(|name| manifest::is_log_file(name)),
+            Err(error) => !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory),
+        }
+    }
+
+    /// Opens the log, or creates it, and locks it against other processes.
+    pub fn open(log_dir: &Path, options: EmbeddedOptions) -> Result<(EmbeddedStore, Recovery), StoreError> {
+        let folder = Folder::create(log_dir, options.fault_hook)?;
+        let manifest = Manifest::open(&folder)?;
+        // The last process may have died between renaming a file and syncing the folder.
+        folder.sync()?;
+        let (files, open_segment) = survey::survey(&folder, &manifest, options.verify_bytes)?;
+        let keys = KeyFile::open(&folder, manifest.log_id)?;
+        let log = Arc::new(Log {
+            catalog: Catalog::new(&folder, manifest.log_id, files),
+            reserve: Reserve::open(&folder, options.reserve_bytes)?,
+            filler: Filler::default(),
+            segment_bytes: options.segment_bytes,
+            upkeep: Bell::default(),
+            archiver: Bell::default(),
+            in_doubt: AtomicBool::new(false),
+            stopping: AtomicBool::new(false),
+            closed: AtomicBool::new(false),
+            folder,
+            manifest,
+        });
+        let (writer, torn_tail) = Writer::open(log.clone(), open_segment)?;
+        if let Err(error) = log.reserve.refill() {
+            tracing::warn!(%error, "ordinary appends are refused until there is room for the disk reserve");
+        }
+
+        let writer = Arc::new(Mutex::new(writer));
+        let store = EmbeddedStore { log, writer, keys, threads: Mutex::default(), changing: RwLock::default() };
+        let writer = store.writer.clone();
+        store.spawn("log-upkeep", move |log| background::run_upkeep(log, &writer))?;
+        store.spawn("log-archiver", background::run_archiver)?;
+        Ok((store, Recovery { torn_tail }))
+    }
+
+    /// Marks a clean shutdown and releases the lock. Later changes are refused; reads still work.
+    pub fn close(&self) -> Result<(), StoreError> {
+        self.stop_threads();
+        let _no_other_changes = self.changing.write();
+        let mut writer = self.writer.lock();
+        if self.log.check_open().is_err() {
+            return Ok(());
+        }
+        let finished = writer.finish();
+        self.log.closed.store(true, Ordering::SeqCst);
+        // What cannot be copied now is still in its segment, and the next start takes it up.
+        while background::archive_oldest(&self.log) == Ok(true) {}
+        finished.and(self.log.manifest.unlock())
+    }
+
+    /// Checks every event on disk, using a tenth of one thread's time. Sealed parts are checked when they are read.
+    /// Ends early, without an error, when the store is closed.
+    pub fn scrub(&self) -> Result<(), StoreError> {
+        background::scrub(&self.log)
+    }
+
+    fn spawn(&self, name: &str, run: impl FnOnce(&Log) + Send + 'static) -> Result<(), StoreError> {
+        let log = self.log.clone();
+        let thread = thread::Builder::new().name(name.into()).spawn(move || run(&log)).map_err(|error| {
+            let file = self.log.folder.path().to_owned();
+            StoreError::Io { action: "start a thread for", file, cause: error.to_string() }
+        })?;
+        self.threads.lock().push(thread);
+        Ok(())
+    }
+
+    fn stop_threads(&self) {
+        self.log.stopping.store(true, Ordering::SeqCst);
+        self.log.upkeep.ring();
+        self.log.archiver.ring();
+        for thread in self.threads.lock().drain(..) {
+            if thread.join().is_err() {
+                tracing::error!("a background thread of the log panicked");
+            }
+        }
+    }
+}
+
+impl Drop for EmbeddedStore {
+    fn drop(&mut self) {
+        self.stop_threads();
+        // Closing the file would release the lock too, but not while a child being started has a copy of it.
+        _ = self.log.manifest.unlock();
+    }
+}
+
+impl Store for EmbeddedStore {
+    fn head(&self) -> Result<u64, StoreError> {
+        if self.log.is_in_doubt() {
+            self.writer.lock().settle()?;
+        }
+        Ok(self.log.catalog.head())
+    }
+
+    fn append(&self, expected_head: u64, batch: &[Entry], space: Space) -> Result<(), AppendError> {
+        self.writer.lock().append(expected_head, batch, space)
+    }
+
+    fn read(&self, after: u64, limit: usize) -> Result<Vec<Record>, StoreError> {
+        self.log.catalog.read(after, limit)
+    }
+
+    fn follow(&self) -> watch::Receiver<u64> {
+        self.log.catalog.follow()
+    }
+
+    fn part(&self, id: PartId) -> Result<Part, StoreError> {
+        self.log.catalog.part(id)
+    }
+
+    fn erase(&self, ids: &[PartId]) -> Result<(), StoreError> {
+        let _changing = self.changing.read();
+        let mut by_segment = BTreeMap::<u64, Vec<_>>::new();
+        let mut newest = 0;
+        for &id in ids {
+            if let Some((first, range)) = self.log.catalog.locate(id)? {
+                by_segment.entry(first).or_default().push(range);
+                newest = newest.max(id.position);
+            }
+        }
+        self.writer.lock().prove(newest)?;
+        by_segment.into_iter().try_for_each(|(first, ranges)| {
+            let file = self.log.folder.open(&segment::name(first))?;
+            self.log.reserve.spend(|| part::erase(&file, &ranges))
+        })
+    }
+
+    fn put_keys(&self, keys: &[(KeyId, Vec<u8>)]) -> Result<(), StoreError> {
+        let _changing = self.changing.read();
+        self.log.check_open()?;
+        self.log.reserve.spend(|| self.keys.put(keys))
+    }
+
+    fn key(&self, id: KeyId) -> Result<Option<Vec<u8>>, StoreError> {
+        Ok(self.keys.get(id))
+    }
+
+    fn key_ids(&self) -> Result<Vec<KeyId>, StoreError> {
+        Ok(self.keys.ids())
+    }
+}

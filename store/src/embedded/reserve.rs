@@ -1,0 +1,80 @@
+//! Disk space kept back, so that a full disk can still record outcomes and erasures.
+
+use parking_lot::Mutex;
+
+use super::disk::{DiskFile, Folder};
+use crate::StoreError;
+
+const NAME: &str = "reserve";
+/// Space is let go in steps, because anything else on the disk can take what is released.
+const FIRST_STEP_BYTES: u64 = 64 << 10;
+
+pub(super) struct Reserve {
+    folder: Folder,
+    whole_bytes: u64,
+    held_bytes: Mutex<u64>,
+}
+
+impl Reserve {
+    /// Holds what the file held. [`Reserve::refill`] takes the rest.
+    pub fn open(folder: &Folder, whole_bytes: u64) -> Result<Reserve, StoreError> {
+        let mut reserve = Reserve { folder: folder.clone(), whole_bytes, held_bytes: Mutex::new(0) };
+        let file = match reserve.file() {
+            Err(StoreError::Full(_)) => return Ok(reserve),
+            outcome => outcome?,
+        };
+        let length = file.length()?;
+        if length > whole_bytes {
+            file.truncate(whole_bytes)?;
+        }
+        *reserve.held_bytes.get_mut() = length.min(whole_bytes);
+        Ok(reserve)
+    }
+
+    pub fn is_whole(&self) -> bool {
+        *self.held_bytes.lock() == self.whole_bytes
+    }
+
+    /// Makes the reserve whole, or leaves it as it was.
+    pub fn refill(&self) -> Result<(), StoreError> {
+        let mut held = self.held_bytes.lock();
+        if *held < self.whole_bytes {
+            let file = self.file()?;
+            if let Err(error) = file.allocate(*held..self.whole_bytes) {
+                file.truncate(*held)?;
+                return Err(error);
+            }
+            *held = self.whole_bytes;
+        }
+        Ok(())
+    }
+
+    /// Repeats `attempt` while it finds the disk full and there is reserve left to release.
+    pub fn spend<T>(&self, mut attempt: impl FnMut() -> Result<T, StoreError>) -> Result<T, StoreError> {
+        let mut step = FIRST_STEP_BYTES;
+        loop {
+            match attempt() {
+                Err(StoreError::Full(_)) if self.release(step)? => step = step.saturating_mul(2),
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// False when nothing was left.
+    fn release(&self, bytes: u64) -> Result<bool, StoreError> {
+        let mut held = self.held_bytes.lock();
+        if *held == 0 {
+            return Ok(false);
+        }
+        *held = held.saturating_sub(bytes);
+        let file = self.file()?;
+        file.truncate(*held)?;
+        // A journalling file system hands freed blocks out again only once their release is committed.
+        file.sync()?;
+        Ok(true)
+    }
+
+    fn file(&self) -> Result<DiskFile, StoreError> {
+        self.folder.open_or_create(NAME)
+    }
+}

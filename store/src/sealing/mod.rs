@@ -1,0 +1,31 @@
+//! Keys, and what is sealed with them.
+
+mod keyring;
+mod sealer;
+
+use ring::digest::{Context, SHA256};
+
+pub use keyring::{KeyError, Keyring};
+pub use sealer::{SealError, Sealer};
+
+/// SHA-256 of the salt and then the body. Once the salt is erased, the body cannot be guessed from it.
+pub fn commitment(salt: &[u8; 16], body: &[u8]) -> [u8; 32] {
+    hash(&[salt, body])
+}
+
+pub fn sha256(bytes: &[u8]) -> [u8; 32] {
+    hash(&[bytes])
+}
+
+/// Bytes from this thread's cryptographic generator, which the system seeds.
+pub fn random<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    rand::fill(&mut bytes[..]);
+    bytes
+}
+
+fn hash(pieces: &[&[u8]]) -> [u8; 32] {
+    let mut context = Context::new(&SHA256);
+    pieces.iter().for_each(|piece| context.update(piece));
+    context.finish().as_ref().try_into().expect("SHA-256 gives 32 bytes")
+}
