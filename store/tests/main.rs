@@ -1,0 +1,8 @@
+mod contract;
+mod damage;
+mod embedded;
+mod faults;
+mod full_disk;
+mod recovery;
+mod sealing;
+mod support;
