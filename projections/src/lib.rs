@@ -1,1 +1,215 @@
-//! Read models folded from events, and their queries
+//! Read models folded from events, and their queries.
+//!
+//! A durable batch's changes go into a layer in memory, where every query sees them at once. Now and then the layer is
+//! saved, with its position, to SQLite and to an LSM tree that holds the random dedup keys. A delivery that was
+//! received and processed between two saves is written once. What a crash loses is folded from the log again.
+
+mod deliveries;
+mod layer;
+mod postings;
+mod queues;
+mod sightings;
+mod tables;
+mod zones;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+pub use deliveries::{Examined, Filter};
+use foldhash::HashMap;
+use hookledger_schemas::delivery::Delivery;
+use hookledger_schemas::draft::{Changes, Past, Sighting, StateError};
+use hookledger_schemas::queue::{Queue, Slot};
+use hookledger_schemas::registry::Registry;
+use hookledger_schemas::tally::Counts;
+use hookledger_schemas::{Key, Position, Text};
+use layer::Layer;
+use parking_lot::{Mutex, RwLock};
+pub use postings::{Field, Order, Term};
+use serde::{Deserialize, Serialize};
+use sightings::Sightings;
+use tables::Tables;
+use zones::Zones;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the projections' tables: {0}")]
+    Tables(#[from] rusqlite::Error),
+    #[error("the projections' dedup index: {0}")]
+    Sightings(#[from] fjall::Error),
+    #[error("a projection cannot be decoded: {0}")]
+    Row(#[from] postcard::Error),
+    #[error("the saved configuration cannot be decoded: {0}")]
+    Registry(#[from] serde_json::Error),
+    #[error("the projections: {0}")]
+    Io(#[from] std::io::Error),
+    #[error("the projections {0}")]
+    Unusable(&'static str),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl From<Error> for StateError {
+    fn from(error: Error) -> Self {
+        Self(error.to_string())
+    }
+}
+
+/// The last event that something saved reflects. Its bytes tell whether the log is still the same one.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Mark {
+    pub position: Position,
+    pub line: Vec<u8>,
+}
+
+pub struct Projections {
+    memory: RwLock<Memory>,
+    registry: ArcSwap<Registry>,
+    tables: Tables,
+    sightings: Sightings,
+    one_saver: Mutex<()>,
+}
+
+#[derive(Default)]
+struct Memory {
+    head: Position,
+    live: Layer,
+    /// The layer on its way to disk. Every change in it is idempotent, so a reader may meet it on disk too.
+    saving: Option<Arc<Layer>>,
+    counts: HashMap<Text, Counts>,
+    /// The length of each worked queue that is not empty.
+    lengths: HashMap<Queue, u64>,
+    zones: Zones,
+}
+
+impl Memory {
+    fn oldest_first(&self) -> impl DoubleEndedIterator<Item = &Layer> {
+        self.saving.as_deref().into_iter().chain([&self.live])
+    }
+
+    fn newest<T>(&self, find: impl FnMut(&Layer) -> Option<T>) -> Option<T> {
+        self.oldest_first().rev().find_map(find)
+    }
+}
+
+impl Projections {
+    /// Opens what was saved, provided that `is_in_log` holds for it. On any error the folder can simply be deleted.
+    pub fn open(folder: &Path, is_in_log: impl Fn(&Mark) -> bool) -> Result<Self> {
+        std::fs::create_dir_all(folder)?;
+        let tables = Tables::open(&folder.join("tables.sqlite"))?;
+        let sightings = Sightings::open(&folder.join("dedup"))?;
+        let (saved, mark, registry) = tables.load()?;
+        let index_mark = sightings.mark()?;
+        if index_mark.position < mark.position {
+            return Err(Error::Unusable("have lost part of their dedup index"));
+        }
+        if ![mark, index_mark].iter().all(|mark| mark.position == 0 || is_in_log(mark)) {
+            return Err(Error::Unusable("reflect events that the log does not hold"));
+        }
+        let registry = ArcSwap::from_pointee(registry);
+        Ok(Self { memory: RwLock::new(saved), registry, tables, sightings, one_saver: Mutex::new(()) })
+    }
+
+    /// Takes in the changes of durable events, the last of which is `line`. Returns the earliest new slot of each
+    /// worked queue.
+    pub fn adopt(&self, changes: Changes, line: &[u8]) -> HashMap<Queue, Slot> {
+        let memory = &mut *self.memory.write();
+        let Some(last) = changes.events.last() else { return HashMap::default() };
+        memory.head = last.position;
+        memory.live.mark = Mark { position: last.position, line: line.to_vec() };
+        if changes.registry.version != self.registry.load().version {
+            memory.live.registry = Some(changes.registry.clone());
+            self.registry.store(changes.registry);
+        }
+        for event in &changes.events {
+            memory.live.note_event(event, &mut memory.zones);
+        }
+        for (scope, tally) in changes.tallies {
+            memory.counts.insert(scope.clone(), tally.counts);
+            memory.live.note_tally(scope, tally);
+        }
+        memory.live.sightings.extend(changes.sightings);
+        let mut arrivals = HashMap::default();
+        for (position, revision) in changes.deliveries {
+            postings::index(&mut memory.live, &revision);
+            queues::index(memory, &revision, &mut arrivals);
+            memory.live.deliveries.insert(position, revision.after);
+        }
+        arrivals
+    }
+
+    /// The events whose effects are only in memory.
+    pub fn unsaved_events(&self) -> usize {
+        self.memory.read().oldest_first().map(|layer| layer.events).sum()
+    }
+
+    /// Writes the oldest layer to disk. After a failure it stays in memory, and the next call tries it again.
+    pub fn save(&self) -> Result<()> {
+        let _turn = self.one_saver.lock();
+        let layer = {
+            let memory = &mut *self.memory.write();
+            if memory.saving.is_none() && memory.live.events > 0 {
+                memory.saving = Some(Arc::new(memory.live.hand_over()));
+            }
+            memory.saving.clone()
+        };
+        let Some(layer) = layer else { return Ok(()) };
+        // The index goes first: folding events into it twice is harmless, and missing some is not.
+        self.sightings.save(&layer)?;
+        self.tables.save(&layer)?;
+        self.memory.write().saving = None;
+        Ok(())
+    }
+
+    pub fn registry(&self) -> Arc<Registry> {
+        self.registry.load_full()
+    }
+
+    pub fn head(&self) -> Position {
+        self.memory.read().head
+    }
+
+    pub fn delivery(&self, position: Position) -> Result<Option<Arc<Delivery>>> {
+        let recent = self.memory.read().newest(|layer| layer.deliveries.get(&position).cloned());
+        recent.map_or_else(|| Ok(self.tables.delivery(position)?.map(Arc::new)), |delivery| Ok(Some(delivery)))
+    }
+
+    /// A tenant's counts, or the whole ledger's, with the head that they go with.
+    pub fn counts(&self, scope: &str) -> (Position, Counts) {
+        let memory = self.memory.read();
+        (memory.head, memory.counts.get(scope).copied().unwrap_or_default())
+    }
+
+    pub fn counts_as_of(&self, scope: &str, position: Position) -> Result<Counts> {
+        let memory = self.memory.read();
+        let saved = self.tables.first_tally_after(scope, position)?;
+        let unsaved = memory.oldest_first().filter(|layer| layer.mark.position > position);
+        let tally = saved.as_ref().or_else(|| unsaved.filter_map(|layer| layer.tallies.get(scope)).next());
+        let unchanged = || memory.counts.get(scope).copied().unwrap_or_default();
+        Ok(tally.map_or_else(unchanged, |tally| tally.counts.rewound(&tally.movements, position)))
+    }
+}
+
+impl Past for Projections {
+    fn head(&self) -> Position {
+        self.head()
+    }
+
+    fn registry(&self) -> Arc<Registry> {
+        self.registry()
+    }
+
+    fn delivery(&self, position: Position) -> std::result::Result<Option<Arc<Delivery>>, StateError> {
+        Ok(self.delivery(position)?)
+    }
+
+    fn sighting(&self, key: Key) -> std::result::Result<Option<Sighting>, StateError> {
+        let recent = self.memory.read().newest(|layer| layer.sightings.get(&key).copied());
+        recent.map_or_else(|| Ok(self.sightings.get(key)?), |sighting| Ok(Some(sighting)))
+    }
+
+    fn counts(&self, tenant: &str) -> Counts {
+        self.counts(tenant).1
+    }
+}

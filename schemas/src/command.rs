@@ -1,0 +1,133 @@
+//! What can be asked of the journal, and what it answers.
+
+use crate::event::{Abandoned, Assignment, Data, Kind, Reach, Received, Saved, Tried, Variant};
+use crate::registry::Account;
+use crate::settings::{Invalid, Quota, Route, Source, Target, Tenant};
+use crate::{DeliveryId, Key, Position, Text};
+
+#[derive(Clone, Debug)]
+pub enum Command {
+    Receive(Box<Arrival>),
+    /// A request whose id was seen before, once its body has been compared with the first.
+    Repeat {
+        delivery: DeliveryId,
+        variant: Option<Variant>,
+        nonce: Option<Key>,
+    },
+    /// The routes' verdict on the wait that began at `since`.
+    Route {
+        delivery: DeliveryId,
+        since: Position,
+        plan: Plan,
+    },
+    StartSend {
+        delivery: DeliveryId,
+        target: Text,
+        since: Position,
+    },
+    ReportTry {
+        since: Position,
+        tried: Box<Tried>,
+    },
+    Abandon {
+        since: Position,
+        abandoned: Abandoned,
+    },
+    Replay(Box<ReplayOrder>),
+    /// One page of a filter's replay, which is dropped if the replay has moved on from `after` or ended.
+    AdvanceReplay {
+        id: Text,
+        after: Position,
+        through: Position,
+        orders: Vec<ReplayOrder>,
+        last: bool,
+    },
+    CancelReplay {
+        id: Text,
+    },
+    /// Saves one object through the API, unless its version is no longer `replaces`, the one the caller was allowed to change.
+    Save {
+        object: Object,
+        replaces: Option<Position>,
+    },
+    Delete {
+        kind: Kind,
+        tenant: Option<Text>,
+        id: Text,
+    },
+    /// Everything that the file declares. All of it is taken, or none.
+    Declare(Vec<Object>),
+    /// An event that needs little or no deciding.
+    Record {
+        tenant: Option<Text>,
+        data: Data,
+    },
+}
+
+/// A request that a verifier has accepted.
+#[derive(Clone, Debug)]
+pub struct Arrival {
+    /// The event to be, but for its id, status and `key_last_used`.
+    pub received: Received,
+    /// The version of the source that it was verified under.
+    pub source_version: Position,
+    pub account: Account,
+    pub is_known_type: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Plan {
+    Send { routes_version: Position, targets: Vec<Assignment> },
+    Fail { reason: Text, route: Option<Text> },
+}
+
+#[derive(Clone, Debug)]
+pub struct ReplayOrder {
+    pub delivery: DeliveryId,
+    /// None for the default: the targets that missed a failed delivery, and otherwise all.
+    pub to: Option<Reach>,
+    /// For an ignored delivery, read from its sealed part.
+    pub account: Account,
+    pub is_known_type: bool,
+}
+
+/// A target's and a route's `settings.tenant` is always given.
+#[derive(Clone, Debug)]
+pub enum Object {
+    Tenant(Box<Saved<Tenant>>),
+    Source(Box<Saved<Source>>),
+    Target(Box<Saved<Target>>),
+    Route(Box<Saved<Route>>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answer {
+    Done,
+    Accepted(DeliveryId),
+    /// The id belongs to the delivery at this position.
+    Seen(Position),
+}
+
+/// Why a command led to no event.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Declined {
+    /// What the command was based on has changed since.
+    #[error("the object changed meanwhile; try again")]
+    Stale,
+    #[error("the nonce has been used")]
+    UsedNonce,
+    #[error("the tenant {tenant} is over its {quota} quota")]
+    OverQuota { tenant: Text, quota: Quota },
+    #[error("there is no such {0}")]
+    NotFound(&'static str),
+    #[error("{message}")]
+    Conflict { code: &'static str, message: String },
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+}
+
+impl Declined {
+    pub fn conflict(code: &'static str, message: impl ToString) -> Self {
+        Self::Conflict { code, message: message.to_string() }
+    }
+}

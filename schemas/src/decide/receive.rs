@@ -1,0 +1,83 @@
+//! Whether a verified request is a new delivery, and whose.
+
+use super::{Decided, Decision, Stop, existing};
+use crate::command::{Answer, Arrival, Declined};
+use crate::draft::{Draft, Occasion};
+use crate::event::{Data, Duplicated, Received, Status, Variant};
+use crate::limits::{NONCE_WINDOW, VARIANTS};
+use crate::registry::{Account, Registry};
+use crate::settings::{Quota, Source};
+use crate::{DeliveryId, Key, Text, Time};
+
+/// The tenant that a delivery on this source belongs to; none means that it is ignored.
+pub fn destination<'a>(registry: &'a Registry, id: &str, source: &'a Source, account: &Account) -> Option<&'a Text> {
+    let own = source.tenant.as_ref().filter(|tenant| registry.tenants.contains_key(*tenant));
+    if !source.shared {
+        return own;
+    }
+    let by_installation = || registry.bound(&account.installation?.to_string());
+    // A tenant that has installations gets an App's deliveries only through them: an account name can change hands.
+    let by_owner = || {
+        let tenant = registry.bound(&format!("{id}:{}", account.owner.as_ref()?))?;
+        let has_installations = !registry.tenants.get(tenant)?.entry.settings.installations.0.is_empty();
+        (!has_installations || source.provider == "gitea").then_some(tenant)
+    };
+    by_installation().or_else(by_owner).or(own)
+}
+
+pub(super) fn receive(state: &Draft, arrival: &Arrival, occasion: &Occasion) -> Decided {
+    let (registry, received) = (state.registry(), &arrival.received);
+    let current = registry.sources.get(&received.source).filter(|source| source.version == arrival.source_version);
+    let source = &current.filter(|source| registry.is_receiving(source)).ok_or(Declined::Stale)?.settings;
+    check_nonce(state, received.nonce, occasion.now)?;
+
+    let earlier = received.dedup_key.map(|key| state.sighting(key)).transpose()?.flatten();
+    if let Some(first) = earlier.filter(|first| occasion.now - first.at < source.dedup_window()) {
+        return Ok(Decision::nothing().answering(Answer::Seen(first.position)));
+    }
+
+    let tenant = destination(registry, &received.source, source, &arrival.account);
+    let status = match tenant {
+        None => Status::Ignored,
+        Some(_) if !arrival.is_known_type => Status::Unknown,
+        Some(tenant) => {
+            let room = registry.quotas(tenant).pending_bytes;
+            if room.is_some_and(|room| state.counts(tenant).pending_bytes() + received.payload_size > room.0) {
+                return Err(Declined::OverQuota { tenant: tenant.clone(), quota: Quota::PendingBytes }.into());
+            }
+            Status::Pending
+        }
+    };
+    let delivery = DeliveryId::new(occasion.now, state.head() + 1, occasion.random);
+    let key_last_used = earlier.map(|first| first.position);
+    let event = Box::new(Received { delivery, status, key_last_used, ..received.clone() });
+    Ok(Decision::event(tenant, Data::DeliveryReceived(event)).answering(Answer::Accepted(delivery)))
+}
+
+pub(super) fn repeat(
+    state: &Draft,
+    id: DeliveryId,
+    variant: Option<Variant>,
+    nonce: Option<Key>,
+    now: Time,
+) -> Decided {
+    check_nonce(state, nonce, now)?;
+    let delivery = existing(state, id)?;
+    let tenant = delivery.tenant.as_ref();
+    let has_tenant = tenant.is_some_and(|tenant| state.registry().tenants.contains_key(tenant));
+    let duplicated = Duplicated {
+        delivery: Some(id),
+        count: 1,
+        requeued: delivery.status() == Status::Failed && has_tenant,
+        variant: variant.filter(|_| delivery.variants.len() < VARIANTS),
+        nonce,
+    };
+    Ok(Decision::event(tenant, Data::DeliveryDuplicated(duplicated)))
+}
+
+fn check_nonce(state: &Draft, nonce: Option<Key>, now: Time) -> Result<(), Stop> {
+    let used = nonce.map(|nonce| state.sighting(nonce)).transpose()?.flatten();
+    // Timestamps have whole seconds, so one is good for up to a second more than twice the tolerance.
+    let is_used = used.is_some_and(|used| now.seconds() <= (used.at + NONCE_WINDOW).seconds());
+    if is_used { Err(Declined::UsedNonce.into()) } else { Ok(()) }
+}

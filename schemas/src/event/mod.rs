@@ -1,0 +1,191 @@
+//! The log's events. An event is one line of JSON, and those bytes are what is stored.
+
+mod delivery;
+mod ledger;
+
+pub use delivery::*;
+pub use ledger::*;
+use serde::de::{Error, MapAccess, Visitor};
+use serde::ser::SerializeStruct;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::settings::{Route, Source, Target, Tenant};
+use crate::{Position, Text, Time};
+
+/// The version of every event type's `data`.
+pub const VERSION: u32 = 1;
+
+#[derive(Clone, Debug)]
+pub struct Event {
+    pub position: Position,
+    pub at: Time,
+    pub tenant: Option<Text>,
+    /// Who caused it: `source:<id>`, `token:<id>`, `file` or `system`.
+    pub by: Text,
+    pub data: Data,
+}
+
+macro_rules! events {
+    ($($name:ident($data:ty)),+ $(,)?) => {
+        /// What happened. The variant's name is the event's `type`.
+        #[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
+        #[serde(untagged)]
+        #[schema(as = EventData)]
+        pub enum Data {
+            $($name($data)),+
+        }
+
+        impl Data {
+            pub const TYPES: &[&str] = &[$(stringify!($name)),+];
+
+            pub fn name(&self) -> &'static str {
+                match self {
+                    $(Self::$name(_) => stringify!($name)),+
+                }
+            }
+
+            fn read<'de, A: MapAccess<'de>>(name: &str, fields: &mut A) -> Result<Self, A::Error> {
+                match name {
+                    $(stringify!($name) => fields.next_value().map(Self::$name),)+
+                    _ => Err(Error::custom(format_args!("the event type {name} is from a newer hookledger"))),
+                }
+            }
+        }
+    };
+}
+
+events! {
+    LedgerCreated(LedgerCreated),
+    TornTailSetAside(TornTailSetAside),
+    DeliveryReceived(Box<Received>),
+    DeliveryRejected(Rejected),
+    DeliveryDuplicated(Duplicated),
+    DeliveryRouted(Routed),
+    SendStarted(SendStarted),
+    SendTried(Box<Tried>),
+    SendAbandoned(Abandoned),
+    DeliveryProcessed(Processed),
+    DeliveryFailed(Failed),
+    DeliveryReplayed(Replayed),
+    PayloadRead(PayloadRead),
+    ReplayStarted(ReplayStarted),
+    ReplayAdvanced(ReplayAdvanced),
+    ReplayFinished(Named),
+    ReplayCancelled(Named),
+    TenantSaved(Box<Saved<Tenant>>),
+    TenantDeleted(Named),
+    SourceSaved(Box<Saved<Source>>),
+    SourceDeleted(Named),
+    TargetSaved(Box<Saved<Target>>),
+    TargetDeleted(Named),
+    RouteSaved(Box<Saved<Route>>),
+    RouteDeleted(Named),
+    DeclarationWithdrawn(Withdrawn),
+    TokenIssued(Box<TokenIssued>),
+    TokenRevoked(Named),
+    TargetPaused(Intervention),
+    TargetResumed(Intervention),
+    CircuitReset(Intervention),
+    CircuitOpened(CircuitChanged),
+    CircuitClosed(CircuitChanged),
+    QuotaExceeded(QuotaExceeded),
+    WorkFellOverdue(Overdue),
+    SourceWentQuiet(Quiet),
+    ActorRestarted(ActorRestarted),
+}
+
+impl Data {
+    /// Whether the sealed parts that came with the command are stored beside this event.
+    pub fn has_sealed_parts(&self) -> bool {
+        match self {
+            Self::DeliveryReceived(_) | Self::ReplayStarted(_) => true,
+            Self::DeliveryDuplicated(duplicated) => duplicated.variant.is_some(),
+            Self::SourceSaved(saved) => saved.has_sealed_credentials(),
+            Self::TargetSaved(saved) => saved.has_sealed_credentials(),
+            Self::TargetPaused(act) | Self::TargetResumed(act) | Self::CircuitReset(act) => act.sealed.is_some(),
+            _ => false,
+        }
+    }
+}
+
+impl Event {
+    pub fn to_line(&self) -> Vec<u8> {
+        let mut line = Vec::with_capacity(if matches!(self.data, Data::DeliveryReceived(_)) { 768 } else { 256 });
+        serde_json::to_writer(&mut line, self).expect("events have only string keys");
+        line
+    }
+
+    pub fn from_line(line: &[u8]) -> Result<Self, serde_json::Error> {
+        serde_json::from_str(std::str::from_utf8(line).map_err(Error::custom)?)
+    }
+}
+
+impl Serialize for Event {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut line = serializer.serialize_struct("Event", 7)?;
+        line.serialize_field("position", &self.position)?;
+        line.serialize_field("type", self.data.name())?;
+        line.serialize_field("version", &VERSION)?;
+        line.serialize_field("at", &self.at)?;
+        line.serialize_field("tenant", &self.tenant)?;
+        line.serialize_field("by", &self.by)?;
+        line.serialize_field("data", &self.data)?;
+        line.end()
+    }
+}
+
+impl<'de> Deserialize<'de> for Event {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(LineReader)
+    }
+}
+
+/// The fields' order is part of the format, which lets `data` be read as its type in the one pass.
+struct LineReader;
+
+impl<'de> Visitor<'de> for LineReader {
+    type Value = Event;
+
+    fn expecting(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("an event")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Event, A::Error> {
+        fn key<'a, 'de, A: MapAccess<'de>>(fields: &'a mut A, name: &'static str) -> Result<&'a mut A, A::Error> {
+            if fields.next_key::<&str>()? == Some(name) { Ok(fields) } else { Err(Error::missing_field(name)) }
+        }
+
+        let position = key(&mut fields, "position")?.next_value()?;
+        let name: &str = key(&mut fields, "type")?.next_value()?;
+        let version: u32 = key(&mut fields, "version")?.next_value()?;
+        if version != VERSION {
+            return Err(Error::custom(format_args!("version {version} of {name} is from a newer hookledger")));
+        }
+        Ok(Event {
+            position,
+            at: key(&mut fields, "at")?.next_value()?,
+            tenant: key(&mut fields, "tenant")?.next_value()?,
+            by: key(&mut fields, "by")?.next_value()?,
+            data: Data::read(name, key(&mut fields, "data")?)?,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LINE: &str = r#"{"position":7,"type":"RouteDeleted","version":1,"at":"2027-01-02T08:00:00.123Z","tenant":"acme","by":"file","data":{"id":"all"}}"#;
+
+    #[test]
+    fn a_line_is_written_as_it_was_read() {
+        assert_eq!(Event::from_line(LINE.as_bytes()).unwrap().to_line(), LINE.as_bytes());
+    }
+
+    #[test]
+    fn newer_events_are_refused_by_name() {
+        for line in [LINE.replace("RouteDeleted", "RouteBent"), LINE.replace(r#""version":1"#, r#""version":2"#)] {
+            assert!(Event::from_line(line.as_bytes()).unwrap_err().to_string().contains("newer hookledger"));
+        }
+    }
+}

@@ -1,0 +1,326 @@
+//! Configuration as the log has it. Its maps share structure, so a changed copy is cheap however many tenants there are.
+
+use std::sync::Arc;
+
+use imbl::{OrdMap, OrdSet};
+use serde::{Deserialize, Serialize};
+
+use crate::event::{Data, Event, Kind, LedgerCreated, Origin, Saved, TokenIssued, Withdrawn};
+use crate::settings::{OPEN_PROVIDER, Quotas, Route, Source, Target, Tenant};
+use crate::{DEFAULT_TENANT, Digest, Key, Position, Text, Time, words};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Registry {
+    /// The position of the last event that changed it.
+    pub version: Position,
+    pub ledger: Option<LedgerCreated>,
+    pub tenants: OrdMap<Text, Arc<TenantState>>,
+    pub deleted_tenants: OrdSet<Text>,
+    pub sources: OrdMap<Text, Arc<Entry<Source>>>,
+    pub tokens: OrdMap<Digest, Arc<TokenIssued>>,
+    pub replays: OrdMap<Text, Arc<Replay>>,
+    /// For each source, when it was last reported quiet.
+    pub quiet: OrdMap<Text, Position>,
+    /// The tenants that claim each installation and owner. All but one have left the file.
+    bindings: OrdMap<String, Vec<Text>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry<T> {
+    pub settings: T,
+    pub origin: Origin,
+    pub credentials: Option<Key>,
+    pub created: Position,
+    pub created_at: Time,
+    /// The position of the event that last saved it, beside which its credentials are sealed.
+    pub version: Position,
+    /// When it left the file.
+    pub withdrawn: Option<Position>,
+}
+
+impl<T: Clone> Entry<T> {
+    fn saved(event: &Event, saved: &Saved<T>, earlier: Option<&Self>) -> Self {
+        let (created, created_at) =
+            earlier.map_or((event.position, event.at), |earlier| (earlier.created, earlier.created_at));
+        let Saved { origin, credentials, .. } = *saved;
+        let settings = saved.settings.clone();
+        Self { settings, origin, credentials, created, created_at, version: event.position, withdrawn: None }
+    }
+
+    /// The file declares it, so the API may not change it.
+    pub fn is_declared(&self) -> bool {
+        self.origin == Origin::File && self.withdrawn.is_none()
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TenantState {
+    pub entry: Entry<Tenant>,
+    pub targets: Named<Target>,
+    pub routes: Named<Route>,
+    pub routes_version: Position,
+    pub paused: std::collections::BTreeSet<Text>,
+    /// The sources and tokens that it owns, which the registry keeps by their own keys.
+    other_objects: u32,
+}
+
+/// A plain map, since a tenant has few objects and an idle tenant should be small.
+pub type Named<T> = std::collections::BTreeMap<Text, Arc<Entry<T>>>;
+
+impl TenantState {
+    pub fn objects(&self) -> u32 {
+        self.other_objects + (self.targets.len() + self.routes.len()) as u32
+    }
+}
+
+words! {
+    pub enum ReplayState {
+        Running = "running",
+        Finished = "finished",
+        Cancelled = "cancelled",
+    }
+}
+
+/// The replay of a filter.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Replay {
+    pub tenant: Option<Text>,
+    pub by: Text,
+    pub started: Position,
+    pub started_at: Time,
+    pub sealed: Key,
+    pub state: ReplayState,
+    pub total: u64,
+    pub through: Position,
+    pub replayed: u64,
+    pub skipped: u64,
+}
+
+/// Who a delivery on a shared source is about, by its signed body.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Account {
+    pub installation: Option<u64>,
+    pub owner: Option<String>,
+}
+
+impl Registry {
+    pub fn target(&self, tenant: &str, id: &str) -> Option<&Arc<Entry<Target>>> {
+        self.tenants.get(tenant)?.targets.get(id)
+    }
+
+    pub fn token(&self, id: &str) -> Option<&Arc<TokenIssued>> {
+        self.tokens.values().find(|issued| issued.id == id)
+    }
+
+    pub fn quotas(&self, tenant: &str) -> Quotas {
+        self.tenants.get(tenant).map(|state| state.entry.settings.quotas_in_force(tenant)).unwrap_or_default()
+    }
+
+    pub fn is_active(&self, tenant: &str) -> bool {
+        self.tenants.get(tenant).is_some_and(|state| state.entry.withdrawn.is_none())
+    }
+
+    /// Whether the source takes requests.
+    pub fn is_receiving(&self, source: &Entry<Source>) -> bool {
+        source.settings.enabled
+            && source.withdrawn.is_none()
+            && (source.credentials.is_some() || source.settings.provider == OPEN_PROVIDER)
+            && source.settings.owner().is_none_or(|tenant| self.is_active(tenant))
+    }
+
+    pub fn claimants(&self, binding: &str) -> impl Iterator<Item = &Text> {
+        self.bindings.get(binding).into_iter().flatten()
+    }
+
+    /// The tenant that a binding names. One that left the file keeps its deliveries, held, until another claims them.
+    pub fn bound(&self, binding: &str) -> Option<&Text> {
+        self.claimants(binding).max_by_key(|tenant| self.is_active(tenant))
+    }
+
+    /// Whether the event is one that `apply` folds in.
+    pub fn is_changed_by(data: &Data) -> bool {
+        use Data::*;
+        !matches!(
+            data,
+            DeliveryRejected(_)
+                | DeliveryDuplicated(_)
+                | PayloadRead(_)
+                | TornTailSetAside(_)
+                | CircuitReset(_)
+                | CircuitOpened(_)
+                | CircuitClosed(_)
+                | QuotaExceeded(_)
+                | WorkFellOverdue(_)
+                | ActorRestarted(_)
+        ) && data.delivery().is_none()
+    }
+
+    pub fn apply(&mut self, event: &Event) {
+        self.version = event.position;
+        match &event.data {
+            Data::LedgerCreated(created) => {
+                self.ledger = Some(created.clone());
+                let settings = Tenant::default();
+                self.save_tenant(
+                    event,
+                    &Saved { id: DEFAULT_TENANT.into(), origin: Origin::Api, settings, credentials: None },
+                );
+            }
+            Data::TenantSaved(saved) => self.save_tenant(event, saved),
+            Data::TenantDeleted(named) => self.delete_tenant(&named.id),
+            Data::SourceSaved(saved) => {
+                let entry = Entry::saved(event, saved, self.remove_source(&saved.id).as_deref());
+                self.count_object(entry.settings.owner(), 1);
+                self.sources.insert(saved.id.clone(), Arc::new(entry));
+            }
+            Data::SourceDeleted(named) => drop(self.remove_source(&named.id)),
+            Data::SourceWentQuiet(quiet) => drop(self.quiet.insert(quiet.source.clone(), event.position)),
+            Data::DeclarationWithdrawn(Withdrawn { kind: Kind::Source, id }) => {
+                withdraw(self.sources.get_mut(id), event)
+            }
+            Data::TokenIssued(issued) => {
+                self.count_object(issued.token.tenant.as_ref(), 1);
+                self.tokens.insert(issued.hash, Arc::new((**issued).clone()));
+            }
+            Data::TokenRevoked(named) => {
+                if let Some(issued) = self.token(&named.id).cloned() {
+                    self.count_object(issued.token.tenant.as_ref(), -1);
+                    self.tokens.remove(&issued.hash);
+                }
+            }
+            Data::ReplayStarted(_) | Data::ReplayAdvanced(_) | Data::ReplayFinished(_) | Data::ReplayCancelled(_) => {
+                self.apply_to_replay(event);
+            }
+            _ => drop(self.tenant_mut(event.tenant.as_ref()).map(|tenant| tenant.apply(event))),
+        }
+    }
+
+    fn tenant_mut(&mut self, id: Option<&Text>) -> Option<&mut TenantState> {
+        self.tenants.get_mut(id?).map(Arc::make_mut)
+    }
+
+    fn count_object(&mut self, tenant: Option<&Text>, change: i32) {
+        if let Some(tenant) = self.tenant_mut(tenant) {
+            tenant.other_objects = tenant.other_objects.saturating_add_signed(change);
+        }
+    }
+
+    fn remove_source(&mut self, id: &Text) -> Option<Arc<Entry<Source>>> {
+        let removed = self.sources.remove(id)?;
+        self.count_object(removed.settings.owner(), -1);
+        self.quiet.remove(id);
+        Some(removed)
+    }
+
+    fn save_tenant(&mut self, event: &Event, saved: &Saved<Tenant>) {
+        self.unbind(&saved.id);
+        for binding in saved.settings.bindings() {
+            self.bindings.entry(binding).or_default().push(saved.id.clone());
+        }
+        if let Some(state) = self.tenant_mut(Some(&saved.id)) {
+            state.entry = Entry::saved(event, saved, Some(&state.entry));
+            return;
+        }
+        let state = TenantState {
+            entry: Entry::saved(event, saved, None),
+            targets: Named::new(),
+            routes: Named::new(),
+            routes_version: 0,
+            paused: Default::default(),
+            other_objects: 0,
+        };
+        self.tenants.insert(saved.id.clone(), Arc::new(state));
+    }
+
+    fn unbind(&mut self, id: &Text) {
+        let Some(state) = self.tenants.get(id).cloned() else { return };
+        for binding in state.entry.settings.bindings() {
+            let mut claimants = self.bindings.remove(&binding).unwrap_or_default();
+            claimants.retain(|claimant| claimant != id);
+            if !claimants.is_empty() {
+                self.bindings.insert(binding, claimants);
+            }
+        }
+    }
+
+    /// Its sources and tokens have gone by events of their own; its targets and routes go with it.
+    fn delete_tenant(&mut self, id: &Text) {
+        self.unbind(id);
+        self.tenants.remove(id);
+        self.deleted_tenants.insert(id.clone());
+    }
+
+    fn apply_to_replay(&mut self, event: &Event) {
+        let mut change =
+            |id: &Text, change: &dyn Fn(&mut Replay)| self.replays.get_mut(id).map(Arc::make_mut).map(change);
+        match &event.data {
+            Data::ReplayAdvanced(step) => change(&step.id, &|replay| {
+                replay.through = step.through;
+                replay.replayed += step.replayed;
+                replay.skipped += step.skipped;
+            }),
+            Data::ReplayFinished(named) => change(&named.id, &|replay| replay.state = ReplayState::Finished),
+            Data::ReplayCancelled(named) => change(&named.id, &|replay| replay.state = ReplayState::Cancelled),
+            Data::ReplayStarted(started) => {
+                let replay = Replay {
+                    tenant: event.tenant.clone(),
+                    by: event.by.clone(),
+                    started: event.position,
+                    started_at: event.at,
+                    sealed: started.sealed,
+                    state: ReplayState::Running,
+                    total: started.total,
+                    through: 0,
+                    replayed: 0,
+                    skipped: 0,
+                };
+                self.replays.insert(started.id.clone(), Arc::new(replay)).map(drop)
+            }
+            _ => None,
+        };
+    }
+}
+
+impl TenantState {
+    fn apply(&mut self, event: &Event) {
+        match &event.data {
+            Data::TargetSaved(saved) => save(&mut self.targets, event, saved),
+            Data::TargetDeleted(named) => {
+                self.targets.remove(&named.id);
+                self.paused.remove(&named.id);
+            }
+            Data::TargetPaused(act) => drop(self.paused.insert(act.target.clone())),
+            Data::TargetResumed(act) => drop(self.paused.remove(&act.target)),
+            Data::RouteSaved(saved) => {
+                save(&mut self.routes, event, saved);
+                self.routes_version = event.position;
+            }
+            Data::RouteDeleted(named) => {
+                self.routes.remove(&named.id);
+                self.routes_version = event.position;
+            }
+            Data::DeclarationWithdrawn(Withdrawn { kind: Kind::Route, id }) => {
+                withdraw(self.routes.get_mut(id), event);
+                self.routes_version = event.position;
+            }
+            Data::DeclarationWithdrawn(Withdrawn { kind: Kind::Target, id }) => {
+                withdraw(self.targets.get_mut(id), event)
+            }
+            Data::DeclarationWithdrawn(Withdrawn { kind: Kind::Tenant, .. }) => {
+                self.entry.withdrawn = Some(event.position)
+            }
+            _ => {}
+        }
+    }
+}
+
+fn save<T: Clone>(entries: &mut Named<T>, event: &Event, saved: &Saved<T>) {
+    let entry = Entry::saved(event, saved, entries.get(&saved.id).map(|earlier| &**earlier));
+    entries.insert(saved.id.clone(), Arc::new(entry));
+}
+
+fn withdraw<T: Clone>(entry: Option<&mut Arc<Entry<T>>>, event: &Event) {
+    if let Some(entry) = entry {
+        Arc::make_mut(entry).withdrawn = Some(event.position);
+    }
+}

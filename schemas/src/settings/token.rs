@@ -1,0 +1,50 @@
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Invalid;
+use crate::limits::NAME_BYTES;
+use crate::{Text, Time, words};
+
+words! {
+    pub enum Role {
+        Operator = "operator",
+        Auditor = "auditor",
+        Metrics = "metrics",
+        Owner = "owner",
+        Admin = "admin",
+        Viewer = "viewer",
+        Consumer = "consumer",
+    }
+}
+
+impl Role {
+    pub fn is_within_a_tenant(self) -> bool {
+        !matches!(self, Self::Operator | Self::Auditor | Self::Metrics)
+    }
+}
+
+/// What an API token may do.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Token {
+    pub name: String,
+    pub role: Role,
+    pub tenant: Option<Text>,
+    /// The one target that a consumer pulls from.
+    pub target: Option<Text>,
+    pub expires: Option<Time>,
+}
+
+impl Token {
+    pub fn check(&self) -> Result<(), Invalid> {
+        let printable = (1..=NAME_BYTES).contains(&self.name.len()) && !self.name.contains(char::is_control);
+        Invalid::unless(printable, "name", format_args!("must be 1 to {NAME_BYTES} bytes of printable text"))?;
+        let role = self.role;
+        match (role.is_within_a_tenant(), &self.tenant) {
+            (true, None) => return Err(Invalid::new("tenant", format_args!("the role {role} needs one"))),
+            (false, Some(_)) => return Err(Invalid::new("tenant", format_args!("the role {role} spans all tenants"))),
+            _ => {}
+        }
+        let cause = "a consumer needs one, and no other role takes one";
+        Invalid::unless((role == Role::Consumer) == self.target.is_some(), "target", cause)
+    }
+}
