@@ -124,6 +124,9 @@ pub enum Declined {
     Conflict { code: &'static str, message: String },
     #[error(transparent)]
     Invalid(#[from] Invalid),
+    /// The file's object at this index cannot be taken.
+    #[error("{cause}")]
+    BadDeclaration { index: usize, cause: Box<Declined> },
 }
 
 impl Declined {

@@ -117,6 +117,11 @@ impl Delivery {
         self.history[self.history.len() - 1]
     }
 
+    /// Only a signature verifies.
+    pub fn is_verified(&self) -> bool {
+        self.trust_mode == TrustMode::Signed
+    }
+
     pub fn status(&self) -> Status {
         self.now().status
     }

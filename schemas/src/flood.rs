@@ -93,7 +93,7 @@ impl<K: Eq + Hash> Meter<K> {
         if now - self.opened >= self.width || has_paused { self.close() } else { None }
     }
 
-    pub fn close(&mut self) -> Option<Window<K>> {
+    fn close(&mut self) -> Option<Window<K>> {
         if self.counts.is_empty() {
             return None;
         }

@@ -20,7 +20,7 @@ mod text;
 mod time;
 mod units;
 
-pub use decide::destination;
+pub use decide::{check_declarations, destination};
 pub use ids::{DeliveryId, Digest, Key, Position};
 pub use text::Text;
 pub use time::Time;

@@ -6,6 +6,7 @@ use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 
 use crate::event::{Data, Event, Kind, LedgerCreated, Origin, Saved, TokenIssued, Withdrawn};
+use crate::queue::{Queue, Step};
 use crate::settings::{OPEN_PROVIDER, Quotas, Route, Source, Target, Tenant};
 use crate::{DEFAULT_TENANT, Digest, Key, Position, Text, Time, words};
 
@@ -103,9 +104,56 @@ pub struct Account {
     pub owner: Option<String>,
 }
 
+/// An object's kind, tenant and id.
+pub type ObjectName<'a> = (Kind, Option<&'a Text>, &'a Text);
+
 impl Registry {
     pub fn target(&self, tenant: &str, id: &str) -> Option<&Arc<Entry<Target>>> {
         self.tenants.get(tenant)?.targets.get(id)
+    }
+
+    /// The target that a queue is for, unless it has been deleted.
+    pub fn target_of(&self, queue: &Queue) -> Option<&Arc<Entry<Target>>> {
+        let Step::Send { target, generation } = &queue.step else { return None };
+        self.target(&queue.tenant, target).filter(|entry| entry.created == *generation)
+    }
+
+    /// Why the target's work is held, if it is.
+    pub fn hold_on(&self, tenant: &str, id: &str, target: &Entry<Target>) -> Option<&'static str> {
+        if target.withdrawn.is_some() || !self.is_active(tenant) {
+            Some("left_the_file")
+        } else if !target.settings.enabled {
+            Some("disabled")
+        } else {
+            self.tenants.get(tenant).is_some_and(|state| state.paused.contains(id)).then_some("paused")
+        }
+    }
+
+    /// The positions beside which credentials in use are sealed.
+    pub fn sealed_credentials(&self) -> impl Iterator<Item = Position> {
+        fn sealed<T>(entry: &Arc<Entry<T>>) -> Option<Position> {
+            (entry.origin == Origin::Api && entry.credentials.is_some()).then_some(entry.version)
+        }
+
+        let targets = self.tenants.values().flat_map(|tenant| tenant.targets.values());
+        self.sources.values().filter_map(sealed).chain(targets.filter_map(sealed))
+    }
+
+    /// The objects that the file has ever declared and that still exist, each with whether it has left the file.
+    pub fn file_objects(&self) -> Vec<(ObjectName<'_>, bool)> {
+        fn standing<T>(entry: &Entry<T>) -> Option<bool> {
+            (entry.origin == Origin::File).then_some(entry.withdrawn.is_some())
+        }
+
+        let sources =
+            self.sources.iter().map(|(id, source)| ((Kind::Source, source.settings.owner(), id), standing(source)));
+        let of_tenants = self.tenants.iter().flat_map(|(tenant, state)| {
+            let routes = state.routes.iter().map(|(id, route)| (Kind::Route, id, standing(route)));
+            let targets = state.targets.iter().map(|(id, target)| (Kind::Target, id, standing(target)));
+            let all = routes.chain(targets).chain([(Kind::Tenant, tenant, standing(&state.entry))]);
+            all.map(move |(kind, id, standing)| ((kind, Some(tenant), id), standing))
+        });
+        sources.chain(of_tenants).filter_map(|(name, has_left)| Some((name, has_left?))).collect()
     }
 
     pub fn token(&self, id: &str) -> Option<&Arc<TokenIssued>> {

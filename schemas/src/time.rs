@@ -55,11 +55,9 @@ impl FromStr for Time {
             10 => format!("{text}T00:00:00Z").parse::<Timestamp>(),
             _ => text.parse(),
         };
-        instant.map(|instant| Self(instant.as_millisecond().max(0) as u64)).map_err(|_| {
-            format!(
-                "{text:?} is not an RFC 3339 time with an offset, such as 2027-01-02T08:00:00Z (in a URL, write + as %2B)"
-            )
-        })
+        instant
+            .map(|instant| Self(instant.as_millisecond().max(0) as u64))
+            .map_err(|_| format!("{text:?} is not an RFC 3339 time with an offset, such as 2027-01-02T08:00:00Z"))
     }
 }
 

@@ -7,10 +7,10 @@ use serde::Serialize;
 use super::{Decided, Decision};
 use crate::command::{Declined, Object};
 use crate::draft::Draft;
-use crate::event::{Data, Event, Kind, Named, Origin, Saved, Withdrawn};
+use crate::event::{Data, Event, Kind, LedgerCreated, Named, Origin, Saved, Withdrawn};
 use crate::registry::{Entry, Registry};
 use crate::settings::{BUILT_IN_SOURCES, Invalid, Quota, TargetKind, Tenant};
-use crate::{DEFAULT_TENANT, Position, Text, Time};
+use crate::{DEFAULT_TENANT, Key, Position, Text, Time};
 
 /// What the checks need to know of an object that exists, whatever its kind.
 struct Existing {
@@ -44,6 +44,15 @@ impl Object {
             Self::Source(saved) => saved.settings.owner(),
             Self::Target(saved) => saved.settings.tenant.as_ref(),
             Self::Route(saved) => saved.settings.tenant.as_ref(),
+        }
+    }
+
+    pub fn set_provenance(&mut self, origin: Origin, credentials: Option<Key>) {
+        match self {
+            Self::Tenant(saved) => saved.origin = origin,
+            Self::Route(saved) => saved.origin = origin,
+            Self::Source(saved) => (saved.origin, saved.credentials) = (origin, credentials),
+            Self::Target(saved) => (saved.origin, saved.credentials) = (origin, credentials),
         }
     }
 
@@ -85,41 +94,35 @@ pub(super) fn save(state: &Draft, object: &Object, replaces: Option<Position>) -
         None => check_room(registry, object.tenant())?,
     }
     let decision = Decision::event(object.tenant(), object.event());
-    check(&outcome(state, &decision), object)?;
+    check(&outcome(registry, state.head(), &decision), object)?;
     Ok(decision)
 }
 
-pub(super) fn declare(state: &Draft, objects: &[Object]) -> Decided {
-    let registry = state.registry();
+pub(super) fn declare(registry: &Registry, head: Position, objects: &[Object]) -> Result<Decision, Declined> {
     let mut decision = withdrawals(registry, objects);
-    let is_changed = |object: &&Object| !object.existing(registry).is_some_and(|existing| existing.is_unchanged);
-    let changed: Vec<&Object> = objects.iter().filter(is_changed).collect();
-    decision.events.extend(changed.iter().map(|object| (object.tenant().cloned(), object.event())));
+    let is_changed = |object: &Object| !object.existing(registry).is_some_and(|existing| existing.is_unchanged);
+    let changed: Vec<_> = objects.iter().enumerate().filter(|(_, object)| is_changed(object)).collect();
+    decision.events.extend(changed.iter().map(|(_, object)| (object.tenant().cloned(), object.event())));
     // Checked against the end result, so that the file can move a binding from one tenant to another.
-    let after = outcome(state, &decision);
-    for object in changed {
-        let named =
-            |cause| Declined::conflict("bad_declaration", format_args!("{} {}: {cause}", object.kind(), object.id()));
-        check(&after, object).map_err(named)?;
+    let after = outcome(registry, head, &decision);
+    for (index, object) in changed {
+        check(&after, object).map_err(|cause| Declined::BadDeclaration { index, cause: Box::new(cause) })?;
     }
     Ok(decision)
+}
+
+/// Checks that what a file declares is whole by itself: that a new ledger would take it.
+pub fn check_declarations(objects: &[Object]) -> Result<(), Declined> {
+    let created = Data::LedgerCreated(LedgerCreated { ledger: Default::default(), environment: Text::default() });
+    declare(&outcome(&Registry::default(), 0, &Decision::event(None, created)), 1, objects).map(drop)
 }
 
 fn withdrawals(registry: &Registry, objects: &[Object]) -> Decision {
     let scope = |kind, tenant| if kind == Kind::Source { None } else { tenant };
     let kept: BTreeSet<_> =
         objects.iter().map(|object| (object.kind(), scope(object.kind(), object.tenant()), object.id())).collect();
-    let mut declared = Vec::new();
-    for (id, source) in &registry.sources {
-        declared.extend(source.is_declared().then_some((Kind::Source, source.settings.owner(), id)));
-    }
-    for (tenant, state) in &registry.tenants {
-        let routes = state.routes.iter().map(|(id, route)| (Kind::Route, id, route.is_declared()));
-        let targets = state.targets.iter().map(|(id, target)| (Kind::Target, id, target.is_declared()));
-        let all = routes.chain(targets).chain([(Kind::Tenant, tenant, state.entry.is_declared())]);
-        declared.extend(all.filter(|(_, _, is_declared)| *is_declared).map(|(kind, id, _)| (kind, Some(tenant), id)));
-    }
-    let gone = declared.into_iter().filter(|(kind, tenant, id)| !kept.contains(&(*kind, scope(*kind, *tenant), *id)));
+    let declared = registry.file_objects().into_iter().filter_map(|(name, has_left)| (!has_left).then_some(name));
+    let gone = declared.filter(|(kind, tenant, id)| !kept.contains(&(*kind, scope(*kind, *tenant), *id)));
     gone.fold(Decision::nothing(), |decision, (kind, tenant, id)| {
         let id = id.clone();
         // `default` always exists, so it only loses what the file gave it.
@@ -138,9 +141,9 @@ fn withdrawals(registry: &Registry, objects: &[Object]) -> Decision {
 }
 
 /// The registry as the decision would leave it.
-fn outcome(state: &Draft, decision: &Decision) -> Registry {
-    let mut registry = state.registry().clone();
-    for (position, (tenant, data)) in (state.head() + 1..).zip(decision.events.iter().cloned()) {
+fn outcome(registry: &Registry, head: Position, decision: &Decision) -> Registry {
+    let mut registry = registry.clone();
+    for (position, (tenant, data)) in (head + 1..).zip(decision.events.iter().cloned()) {
         registry.apply(&Event { position, at: Time(0), tenant, by: Text::default(), data });
     }
     registry

@@ -7,6 +7,7 @@ mod send;
 
 use std::sync::Arc;
 
+pub use configure::check_declarations;
 pub use receive::destination;
 use smallvec::SmallVec;
 
@@ -86,7 +87,7 @@ pub(crate) fn decide(state: &Draft, command: &Command, occasion: &Occasion) -> D
         Command::CancelReplay { id } => replay::cancel(state.registry(), id),
         Command::Save { object, replaces } => configure::save(state, object, *replaces),
         Command::Delete { kind, tenant, id } => configure::delete(state.registry(), *kind, tenant.as_ref(), id),
-        Command::Declare(objects) => configure::declare(state, objects),
+        Command::Declare(objects) => Ok(configure::declare(state.registry(), state.head(), objects)?),
         Command::Record { tenant, data } => configure::record(state.registry(), tenant.as_ref(), data),
     }
 }

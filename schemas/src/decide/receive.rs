@@ -7,7 +7,7 @@ use crate::event::{Data, Duplicated, Received, Status, Variant};
 use crate::limits::{NONCE_WINDOW, VARIANTS};
 use crate::registry::{Account, Registry};
 use crate::settings::{Quota, Source};
-use crate::{DeliveryId, Key, Text, Time};
+use crate::{DeliveryId, Key, Span, Text, Time};
 
 /// The tenant that a delivery on this source belongs to; none means that it is ignored.
 pub fn destination<'a>(registry: &'a Registry, id: &str, source: &'a Source, account: &Account) -> Option<&'a Text> {
@@ -29,7 +29,7 @@ pub(super) fn receive(state: &Draft, arrival: &Arrival, occasion: &Occasion) -> 
     let (registry, received) = (state.registry(), &arrival.received);
     let current = registry.sources.get(&received.source).filter(|source| source.version == arrival.source_version);
     let source = &current.filter(|source| registry.is_receiving(source)).ok_or(Declined::Stale)?.settings;
-    check_nonce(state, received.nonce, occasion.now)?;
+    check_nonce(state, &received.source, received.nonce, occasion.now)?;
 
     let earlier = received.dedup_key.map(|key| state.sighting(key)).transpose()?.flatten();
     if let Some(first) = earlier.filter(|first| occasion.now - first.at < source.dedup_window()) {
@@ -61,8 +61,8 @@ pub(super) fn repeat(
     nonce: Option<Key>,
     now: Time,
 ) -> Decided {
-    check_nonce(state, nonce, now)?;
     let delivery = existing(state, id)?;
+    check_nonce(state, &delivery.source, nonce, now)?;
     let tenant = delivery.tenant.as_ref();
     let has_tenant = tenant.is_some_and(|tenant| state.registry().tenants.contains_key(tenant));
     let duplicated = Duplicated {
@@ -75,9 +75,10 @@ pub(super) fn repeat(
     Ok(Decision::event(tenant, Data::DeliveryDuplicated(duplicated)))
 }
 
-fn check_nonce(state: &Draft, nonce: Option<Key>, now: Time) -> Result<(), Stop> {
-    let used = nonce.map(|nonce| state.sighting(nonce)).transpose()?.flatten();
-    // Timestamps have whole seconds, so one is good for up to a second more than twice the tolerance.
-    let is_used = used.is_some_and(|used| now.seconds() <= (used.at + NONCE_WINDOW).seconds());
-    if is_used { Err(Declined::UsedNonce.into()) } else { Ok(()) }
+fn check_nonce(state: &Draft, source: &str, nonce: Option<Key>, now: Time) -> Result<(), Stop> {
+    let Some(used) = nonce.map(|nonce| state.sighting(nonce)).transpose()?.flatten() else { return Ok(()) };
+    // A nonce is remembered for as long as its timestamp can be good: twice the tolerance, in whole seconds.
+    let tolerance = state.registry().sources.get(source).and_then(|source| source.settings.tolerance);
+    let window = NONCE_WINDOW.max(Span(2 * tolerance.unwrap_or_default().0));
+    if now.seconds() <= (used.at + window).seconds() { Err(Declined::UsedNonce.into()) } else { Ok(()) }
 }

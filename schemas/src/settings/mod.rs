@@ -1,6 +1,7 @@
 //! What the file and the API declare. Fields that hold a secret can be read in but are never written out, so the
 //! same types serve as input, as event data and as the API's answers.
 
+mod retention;
 mod route;
 mod secret;
 mod source;
@@ -8,6 +9,7 @@ mod target;
 mod tenant;
 mod token;
 
+pub use retention::{Lifetime, Retention};
 pub use route::{Patterns, Route};
 pub use secret::{Confidential, Several};
 pub use source::{AUTO_PROVIDER, BUILT_IN_SOURCES, OPEN_PROVIDER, Source};

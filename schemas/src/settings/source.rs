@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Confidential, Invalid, Several, check_name, yes};
+use super::{Confidential, Invalid, Retention, Several, check_name, yes};
 use crate::limits::{BODY, DEDUP_WINDOW, LARGEST_BODY};
 use crate::{DEFAULT_TENANT, Size, Span, Text};
 
@@ -32,6 +32,7 @@ pub struct Source {
     pub tolerance: Option<Span>,
     pub dedup_window: Option<Span>,
     pub max_body: Option<Size>,
+    pub retention: Option<Retention>,
     pub expect_every: Option<Span>,
     /// The header that holds the sender's id, in place of `Idempotency-Key`.
     pub id_header: Option<String>,
@@ -51,6 +52,7 @@ impl Source {
             tolerance: None,
             dedup_window: None,
             max_body: None,
+            retention: None,
             expect_every: None,
             id_header: None,
             id_pointer: None,

@@ -72,6 +72,8 @@ pub struct Target {
     pub concurrency: Option<u32>,
     #[schema(value_type = Option<String>, example = "10/s")]
     pub rate: Option<Rate>,
+    /// How long due work may wait before it is reported.
+    pub overdue_after: Option<Span>,
     pub order_by: Option<String>,
     pub template: Option<String>,
 }

@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Invalid, Several};
+use super::{Invalid, Retention, Several};
 use crate::limits::{TENANT_OBJECTS, TENANT_PENDING_BYTES, TENANT_RATE, TENANT_STREAMS};
 use crate::{DEFAULT_TENANT, Rate, Size, words};
 
@@ -15,6 +15,7 @@ pub struct Tenant {
     #[schema(value_type = Vec<String>)]
     pub owners: Several<String>,
     pub quotas: Quotas,
+    pub retention: Option<Retention>,
 }
 
 /// Each one left out has its default, which for the tenant `default` is no limit.

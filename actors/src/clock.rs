@@ -1,0 +1,9 @@
+//! The one place that reads the wall clock.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use hookledger_schemas::{Span, Time};
+
+pub fn now() -> Time {
+    Time(0) + Span::from(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default())
+}

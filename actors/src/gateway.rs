@@ -1,0 +1,134 @@
+//! Everything that the actors share, and the life of the whole.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use foldhash::HashMap;
+use hookledger_schemas::event::Data;
+use hookledger_schemas::queue::{Queue, Slot};
+use hookledger_schemas::registry::Registry;
+use hookledger_schemas::{DEFAULT_TENANT, Position, Text};
+use ractor::Actor;
+use tokio::sync::{Notify, watch};
+
+use crate::configuration::Vault;
+use crate::intake::{Floods, Verifiers};
+use crate::journal::Journal;
+use crate::metrics::Metrics;
+use crate::quotas::QuotaKeeper;
+use crate::sending::Dispatch;
+use crate::supervisor::{Directory, Supervisor};
+use crate::watchdog::Alarms;
+use crate::{Error, Ledger, Result};
+
+/// How long a stop waits for tries in progress, and then for the last appends.
+const DRAIN_TIME: Duration = Duration::from_secs(10);
+
+pub struct Gateway {
+    pub ledger: Ledger,
+    pub metrics: Metrics,
+    pub(crate) actors: Directory,
+    pub(crate) journal: Journal,
+    pub(crate) verifiers: Verifiers,
+    pub(crate) dispatch: Dispatch,
+    pub(crate) vault: Vault,
+    pub(crate) floods: Floods,
+    pub(crate) quotas: QuotaKeeper,
+    pub(crate) alarms: Alarms,
+    pub(crate) ingest_bell: Notify,
+    /// Marked whenever configuration changes.
+    pub(crate) reconfigured: watch::Sender<()>,
+    is_sending: AtomicBool,
+}
+
+impl Gateway {
+    /// Starts the actors. Nothing is routed or sent until [`Self::start_sending`].
+    pub async fn start(ledger: Ledger) -> Result<Arc<Self>> {
+        let gateway = Arc::new(Self {
+            journal: Journal::new(ledger.projections.head()),
+            ledger,
+            metrics: Metrics::new(),
+            actors: Directory::default(),
+            verifiers: Verifiers::new(),
+            dispatch: Dispatch::new(),
+            vault: Vault::default(),
+            floods: Floods::new(),
+            quotas: QuotaKeeper::default(),
+            alarms: Alarms::default(),
+            ingest_bell: Notify::new(),
+            reconfigured: watch::Sender::new(()),
+            is_sending: AtomicBool::new(false),
+        });
+        let (_, supervisor) = Actor::spawn(None, Supervisor(gateway.clone()), ()).await.map_err(Error::unavailable)?;
+        let given_up = gateway.actors.given_up.clone();
+        tokio::spawn(async move {
+            drop(supervisor.await);
+            given_up.cancel();
+        });
+        Ok(gateway)
+    }
+
+    /// Takes up pending work. It waits for the file to be declared, whose secrets are stored nowhere else.
+    pub fn start_sending(&self) {
+        self.is_sending.store(true, Ordering::SeqCst);
+        self.dispatch.wake(&self.actors, &DEFAULT_TENANT.into());
+        let backlog = self.ledger.projections.backlog();
+        self.dispatch.ring(&self.actors, backlog.into_iter().map(|(queue, _)| (queue, Slot::default())));
+    }
+
+    /// Lets tries in progress end, records what is only counted so far, and stops the actors.
+    pub async fn stop(self: &Arc<Self>) -> Result<()> {
+        drop(tokio::time::timeout(DRAIN_TIME, self.dispatch.drain()).await);
+        let last_appends = async {
+            self.record_floods(true).await;
+            self.journal.flush().await;
+        };
+        drop(tokio::time::timeout(DRAIN_TIME, last_appends).await);
+        self.actors.stop_all().await;
+        self.blocking(|gateway| {
+            gateway.journal.wait_until_still();
+            gateway.ledger.save()
+        })
+        .await
+    }
+
+    /// Resolves when an actor that the gateway cannot do without is past its restart budget.
+    pub async fn given_up(&self) {
+        self.actors.given_up.cancelled().await;
+    }
+
+    pub fn registry(&self) -> Arc<Registry> {
+        self.ledger.projections.registry()
+    }
+
+    /// The position up to which queries see the log, as it moves.
+    pub fn follow(&self) -> watch::Receiver<Position> {
+        self.journal.head.subscribe()
+    }
+
+    /// Appends an event that needs no deciding, and returns once it is durable.
+    pub async fn record(&self, tenant: Option<Text>, data: Data, by: &str) -> Result<()> {
+        self.journal.record(tenant, data, by).await
+    }
+
+    /// Runs work that reads the disk, or takes long, off the threads that serve requests.
+    pub async fn blocking<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let gateway = self.clone();
+        tokio::task::spawn_blocking(move || work(&gateway)).await?
+    }
+
+    /// Tells everything that waits on the log of a batch that has been adopted.
+    pub(crate) fn announce(&self, arrivals: HashMap<Queue, Slot>, is_reconfigured: bool) {
+        self.journal.head.send_replace(self.ledger.projections.head());
+        if is_reconfigured {
+            self.reconfigured.send_replace(());
+        }
+        if self.is_sending.load(Ordering::SeqCst) {
+            self.dispatch.ring(&self.actors, arrivals);
+        }
+    }
+}

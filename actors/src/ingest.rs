@@ -1,0 +1,25 @@
+//! The ingest actor saves the projections, with the position that they have reached.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::{Gateway, Result};
+
+pub(crate) const SAVE_AFTER_EVENTS: usize = 32_000;
+/// The journal waits at this many. A start after a crash folds no more.
+pub(crate) const MOST_UNSAVED_EVENTS: usize = 120_000;
+const SAVE_AFTER: Duration = Duration::from_secs(5);
+
+pub(crate) async fn run(gateway: Arc<Gateway>) -> Result<()> {
+    let is_rung = tokio::time::timeout(SAVE_AFTER, gateway.ingest_bell.notified()).await.is_ok();
+    // The journal rings all through a save, and the ring that is left over asks for nothing.
+    if is_rung && gateway.ledger.projections.unsaved_events() < SAVE_AFTER_EVENTS {
+        return Ok(());
+    }
+    if let Err(error) = gateway.blocking(|gateway| Ok(gateway.ledger.projections.save()?)).await {
+        // Most likely the disk is full. Queries still answer, and ending the process would free nothing.
+        tracing::error!(%error, "the projections cannot be saved");
+        tokio::time::sleep(SAVE_AFTER).await;
+    }
+    Ok(())
+}

@@ -1,0 +1,108 @@
+//! Rejections and duplicates: recorded one by one within a budget for the whole ledger, and past it as counts.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use hookledger_schemas::command::Command;
+use hookledger_schemas::delivery::Delivery;
+use hookledger_schemas::event::{Data, Duplicated, Rejected};
+use hookledger_schemas::flood::Meter;
+use hookledger_schemas::{DeliveryId, Span, Text, Time};
+use http::HeaderMap;
+use parking_lot::Mutex;
+
+use super::Rejection;
+use crate::{Gateway, SYSTEM, clock};
+
+const REJECTION_BUDGET: u64 = 100;
+const REJECTION_REFILL: Span = Span::seconds(30);
+const DUPLICATE_BUDGET: u64 = 1000;
+const DUPLICATE_REFILL: Span = Span::seconds(1);
+/// One window tells this many deliveries apart; further duplicates are counted by tenant.
+const COUNTED_DELIVERIES: usize = 10_000;
+/// Keeps one delivery's history short however often it comes again.
+const DUPLICATES_IN_A_HISTORY: u64 = 100;
+/// Past the budget a refusal waits this long, which is what keeps forged requests from taking the CPU.
+const FLOOD_PAUSE: Duration = Duration::from_millis(20);
+const LOGGED_EVENT_TYPE_CHARS: usize = 64;
+
+pub(crate) struct Floods {
+    /// By the source, if it exists.
+    rejections: Mutex<Meter<(Option<Text>, Rejection)>>,
+    /// By tenant and delivery.
+    duplicates: Mutex<Meter<(Option<Text>, Option<DeliveryId>)>>,
+}
+
+impl Floods {
+    pub fn new() -> Self {
+        Self {
+            rejections: Mutex::new(Meter::new(REJECTION_BUDGET, REJECTION_REFILL)),
+            duplicates: Mutex::new(Meter::new(DUPLICATE_BUDGET, DUPLICATE_REFILL)),
+        }
+    }
+
+    /// Counts the duplicate, unless there is budget to record it by itself.
+    pub(super) fn counts_duplicate(&self, first: &Delivery) -> bool {
+        let (now, mut meter) = (clock::now(), self.duplicates.lock());
+        if first.now().duplicates < DUPLICATES_IN_A_HISTORY && meter.has_budget(now) {
+            return false;
+        }
+        let delivery = (meter.keys() < COUNTED_DELIVERIES).then_some(first.id);
+        meter.count((first.tenant.clone(), delivery), 1, now);
+        true
+    }
+}
+
+impl Gateway {
+    /// Accounts for a refused request. Nothing that the sender wrote reaches the ledger.
+    pub async fn reject(&self, source: &str, headers: &HeaderMap, address: IpAddr, rejection: Rejection) {
+        self.metrics.rejected(rejection.reason);
+        let (now, known) = (clock::now(), self.registry().sources.get_key_value(source).map(|(id, _)| id.clone()));
+        let has_budget = self.floods.rejections.lock().has_budget(now);
+        if has_budget {
+            let header =
+                hookledger_providers::detect(headers).event_header.and_then(|name| headers.get(name)?.to_str().ok());
+            let event_type = header.map(|text| &text[..text.len().min(LOGGED_EVENT_TYPE_CHARS)]);
+            tracing::warn!(source = known.as_deref(), event_type, reason = rejection.reason, %address, "rejected a request");
+            let by = known.as_ref().map_or(SYSTEM.into(), |source| format!("source:{source}"));
+            if self.journal.command(self.rejected(known.clone(), rejection, 1, None), Vec::new(), &by).await.is_ok() {
+                return;
+            }
+        }
+        self.floods.rejections.lock().count((known, rejection), 1, now);
+        tokio::time::sleep(FLOOD_PAUSE).await;
+    }
+
+    fn rejected(&self, source: Option<Text>, rejection: Rejection, count: u64, since: Option<Time>) -> Command {
+        let registry = self.registry();
+        let tenant = source.as_ref().and_then(|id| registry.sources.get(id)?.settings.owner().cloned());
+        let (reason, hint) = (rejection.reason.into(), rejection.hint.into());
+        Command::Record { tenant, data: Data::DeliveryRejected(Rejected { source, reason, count, hint, since }) }
+    }
+
+    /// Appends the counts of the windows that are due, or of all when the gateway stops.
+    pub(crate) async fn record_floods(&self, is_stopping: bool) {
+        let now = if is_stopping { Time(u64::MAX) } else { clock::now() };
+        let mut commands = Vec::new();
+        if let Some(window) = self.floods.rejections.lock().close_if_due(now) {
+            let total: u64 = window.counts.values().sum();
+            tracing::warn!(count = total, since = %window.since, "rejected more requests than are logged one by one");
+            let event = |((source, rejection), count)| self.rejected(source, rejection, count, Some(window.since));
+            commands.extend(window.counts.into_iter().map(event));
+        }
+        if let Some(window) = self.floods.duplicates.lock().close_if_due(now) {
+            commands.extend(window.counts.into_iter().map(|((tenant, delivery), count)| {
+                // The delivery may have been replayed into a tenant since.
+                let current = delivery.and_then(|id| self.ledger.projections.delivery(id.position()).ok()?);
+                let duplicated = Duplicated { delivery, count, requeued: false, variant: None, nonce: None };
+                Command::Record {
+                    tenant: current.map_or(tenant, |first| first.tenant.clone()),
+                    data: Data::DeliveryDuplicated(duplicated),
+                }
+            }));
+        }
+        if !commands.is_empty() {
+            self.journal.offer(commands).await;
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! A request whose id was seen before. Comparing bodies needs the first one's salt from its sealed part, so it is
+//! done here and not in the journal.
+
+use std::sync::Arc;
+
+use hookledger_providers::Provider;
+use hookledger_schemas::command::Command;
+use hookledger_schemas::delivery::Delivery;
+use hookledger_schemas::event::Status;
+use hookledger_schemas::limits::VARIANTS;
+
+use super::verifier::Seen;
+use super::{Inbound, Reception, Rejection};
+use crate::sealed::Stored;
+use crate::{Error, Gateway, Ledger, Result};
+
+#[derive(PartialEq)]
+enum Likeness {
+    Known,
+    Other,
+    /// The first body is damaged, so this one is worth keeping and is no conflict.
+    CannotTell,
+}
+
+fn compare(ledger: &Ledger, first: &Delivery, body: &[u8]) -> Result<Likeness> {
+    let mut likeness = Likeness::Other;
+    for stored in Stored::all_of(first) {
+        match ledger.has_body(stored, body) {
+            Ok(true) => return Ok(Likeness::Known),
+            Ok(false) => {}
+            Err(Error::Unreadable(_)) => likeness = Likeness::CannotTell,
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(likeness)
+}
+
+impl Gateway {
+    pub(super) async fn repeat(
+        self: &Arc<Self>,
+        provider: &Provider,
+        inbound: &Arc<Inbound>,
+        seen: Seen,
+    ) -> Result<Reception> {
+        let (Seen { first, own, parts, nonce, kit }, inbound) = (seen, inbound.clone());
+        let (first, likeness) = self
+            .blocking(move |gateway| {
+                let first = gateway.ledger.projections.delivery(first)?;
+                let first = first.ok_or_else(|| Error::unavailable("the dedup index names a missing delivery"))?;
+                compare(&gateway.ledger, &first, &inbound.body).map(|likeness| (first, likeness))
+            })
+            .await?;
+        if likeness == Likeness::Other && provider.sender_chooses_ids {
+            return Ok(Reception::Refused(Rejection::ID_CONFLICT));
+        }
+        let variant = (likeness != Likeness::Known && first.variants.len() < VARIANTS).then_some(own);
+        let changes_something = variant.is_some() || nonce.is_some() || first.status() == Status::Failed;
+        if changes_something || !self.floods.counts_duplicate(&first) {
+            let parts = if variant.is_some() { parts } else { Vec::new() };
+            self.journal.command(Command::Repeat { delivery: first.id, variant, nonce }, parts, &kit.by).await?;
+        }
+        Ok(Reception::Stored { id: first.id, is_duplicate: true })
+    }
+}

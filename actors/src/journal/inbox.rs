@@ -1,0 +1,147 @@
+//! What waits for the journal, and how it is cut into batches.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use hookledger_schemas::Text;
+use hookledger_schemas::command::Command;
+use parking_lot::{Condvar, Mutex};
+use smallvec::SmallVec;
+use tokio_util::sync::CancellationToken;
+
+use super::Answers;
+use crate::{Error, Result};
+
+/// How long an outcome waits for a request to share a sync with.
+const OUTCOME_WAIT: Duration = Duration::from_millis(10);
+const BATCH_BYTES: usize = 4 << 20;
+const BATCH_COMMANDS: usize = 4096;
+/// A proposal of this size is written alone, so that small ones never wait for more than one.
+const LARGE_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Urgency {
+    Now,
+    WithNextBatch,
+}
+
+/// Told the answers once their events are durable, and given the sealed parts back.
+type Reply = Box<dyn FnOnce(Result<Answers>, Vec<Vec<u8>>) + Send>;
+
+pub(crate) struct Proposal {
+    pub commands: SmallVec<[Command; 1]>,
+    pub parts: Vec<Vec<u8>>,
+    pub by: Text,
+    urgency: Urgency,
+    reply: Option<Reply>,
+}
+
+impl Proposal {
+    pub fn new(
+        commands: SmallVec<[Command; 1]>,
+        parts: Vec<Vec<u8>>,
+        by: Text,
+        urgency: Urgency,
+        reply: impl FnOnce(Result<Answers>, Vec<Vec<u8>>) + Send + 'static,
+    ) -> Self {
+        Self { commands, parts, by, urgency, reply: Some(Box::new(reply)) }
+    }
+
+    pub fn answer(&mut self, outcome: Result<Answers>) {
+        if let Some(reply) = self.reply.take() {
+            reply(outcome, std::mem::take(&mut self.parts));
+        }
+    }
+
+    fn bytes(&self) -> usize {
+        self.parts.iter().map(Vec::len).sum()
+    }
+}
+
+impl Drop for Proposal {
+    fn drop(&mut self) {
+        if self.reply.is_some() {
+            self.answer(Err(Error::unavailable("the journal failed")));
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Inbox {
+    waiting: Mutex<Waiting>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct Waiting {
+    small: VecDeque<Proposal>,
+    large: VecDeque<Proposal>,
+    /// When the small ones must go.
+    due: Option<Instant>,
+    large_went_last: bool,
+}
+
+impl Inbox {
+    pub fn push(&self, proposal: Proposal) {
+        let wait = if proposal.urgency == Urgency::Now { Duration::ZERO } else { OUTCOME_WAIT };
+        let due = Instant::now() + wait;
+        let mut waiting = self.waiting.lock();
+        let is_news = if proposal.bytes() >= LARGE_BYTES {
+            waiting.large.push_back(proposal);
+            true
+        } else {
+            waiting.small.push_back(proposal);
+            waiting.due.is_none_or(|earlier| due < earlier).then(|| waiting.due = Some(due)).is_some()
+        };
+        drop(waiting);
+        if is_news {
+            self.changed.notify_one();
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        let waiting = self.waiting.lock();
+        waiting.small.len() + waiting.large.len()
+    }
+
+    /// Has a waiting `next_batch` look at its token again.
+    pub fn interrupt(&self) {
+        let _waiting = self.waiting.lock();
+        self.changed.notify_all();
+    }
+
+    /// Blocks until there is a batch, or until `stop`.
+    pub fn next_batch(&self, stop: &CancellationToken) -> Option<Vec<Proposal>> {
+        let mut waiting = self.waiting.lock();
+        while !stop.is_cancelled() {
+            let small_ones_are_due = waiting.due.is_some_and(|due| due <= Instant::now());
+            if !(small_ones_are_due && waiting.large_went_last)
+                && let Some(large) = waiting.large.pop_front()
+            {
+                waiting.large_went_last = true;
+                return Some(vec![large]);
+            }
+            match waiting.due {
+                _ if small_ones_are_due => return Some(waiting.take_small()),
+                Some(due) => drop(self.changed.wait_until(&mut waiting, due)),
+                None => self.changed.wait(&mut waiting),
+            }
+        }
+        None
+    }
+}
+
+impl Waiting {
+    fn take_small(&mut self) -> Vec<Proposal> {
+        let (mut bytes, mut commands) = (0, 0);
+        let fitting = self.small.iter().take_while(|proposal| {
+            let has_room = bytes < BATCH_BYTES && commands < BATCH_COMMANDS;
+            (bytes, commands) = (bytes + proposal.bytes(), commands + proposal.commands.len());
+            has_room
+        });
+        let count = fitting.count();
+        self.large_went_last = false;
+        self.due = self.due.filter(|_| count < self.small.len());
+        self.small.drain(..count).collect()
+    }
+}

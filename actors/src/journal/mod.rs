@@ -1,0 +1,131 @@
+//! The journal: the only appender. It decides whatever is waiting against the current state and appends it as one batch.
+
+mod inbox;
+mod writer;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use hookledger_schemas::command::{Answer, Command, Declined};
+use hookledger_schemas::event::Data;
+use hookledger_schemas::{Position, Text};
+pub(crate) use inbox::{Inbox, Proposal, Urgency};
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+use tokio::sync::{Semaphore, oneshot, watch};
+use tokio_util::sync::CancellationToken;
+
+use crate::{Error, Gateway, Result, SYSTEM};
+
+/// Proposals that may wait at once. Ingress has permits of its own.
+const WAITING_PROPOSALS: usize = 8192;
+/// After this long a caller is told that the outcome is unknown.
+pub(crate) const ANSWER_TIME: Duration = Duration::from_secs(20);
+const INSIST_PAUSE: Duration = Duration::from_millis(250);
+
+pub(crate) type Answers = SmallVec<[std::result::Result<Answer, Declined>; 1]>;
+
+pub(crate) struct Journal {
+    /// Outside the actor, so that a restart delays what waits and loses none of it.
+    pub inbox: Inbox,
+    /// The position up to which queries see the log.
+    pub head: watch::Sender<Position>,
+    permits: Arc<Semaphore>,
+    /// A killed actor's thread finishes its batch before its successor's begins.
+    writer: Mutex<writer::Writer>,
+}
+
+impl Journal {
+    pub fn new(head: Position) -> Self {
+        let permits = Arc::new(Semaphore::new(WAITING_PROPOSALS));
+        Self { inbox: Inbox::default(), head: watch::Sender::new(head), permits, writer: Mutex::default() }
+    }
+
+    /// Returns once no batch is being written.
+    pub fn wait_until_still(&self) {
+        drop(self.writer.lock());
+    }
+
+    async fn propose(
+        &self,
+        commands: Vec<Command>,
+        parts: Vec<Vec<u8>>,
+        by: &str,
+        urgency: Urgency,
+    ) -> Result<Answers> {
+        let permit = self.permits.clone().acquire_owned().await;
+        let (sender, answers) = oneshot::channel();
+        self.inbox.push(Proposal::new(commands.into(), parts, by.into(), urgency, move |outcome, _| {
+            drop((sender.send(outcome), permit));
+        }));
+        answers.await.map_err(Error::unavailable)?
+    }
+
+    async fn ask(&self, commands: Vec<Command>, parts: Vec<Vec<u8>>, by: &str) -> Result<Answers> {
+        let answers = tokio::time::timeout(ANSWER_TIME, self.propose(commands, parts, by, Urgency::Now)).await;
+        answers.map_err(|_| Error::unavailable("the log did not answer in time"))?
+    }
+
+    /// Has one command decided, and returns once its events are durable.
+    pub async fn command(&self, command: Command, parts: Vec<Vec<u8>>, by: &str) -> Result<Answer> {
+        Ok(self.ask(vec![command], parts, by).await?.remove(0)?)
+    }
+
+    pub async fn commands(&self, commands: Vec<Command>, by: &str) -> Result<Answers> {
+        self.ask(commands, Vec::new(), by).await
+    }
+
+    pub async fn record(&self, tenant: Option<Text>, data: Data, by: &str) -> Result<()> {
+        self.command(Command::Record { tenant, data }, Vec::new(), by).await.map(drop)
+    }
+
+    /// Records something that nobody waits for. Callers bound how often they do.
+    pub fn mention(&self, tenant: Option<Text>, data: Data) {
+        let commands = smallvec::smallvec![Command::Record { tenant, data }];
+        self.inbox.push(Proposal::new(commands, Vec::new(), SYSTEM.into(), Urgency::Now, |_, _| {}));
+    }
+
+    /// Proposes commands, which must be harmless to give twice, until the store takes them.
+    pub async fn insist(&self, commands: Vec<Command>, urgency: Urgency) -> Answers {
+        loop {
+            match self.propose(commands.clone(), Vec::new(), SYSTEM, urgency).await {
+                Ok(answers) => return answers,
+                Err(_) => tokio::time::sleep(INSIST_PAUSE).await,
+            }
+        }
+    }
+
+    /// Proposes commands whose loss is better than their being given twice. Returns once they, and all that was
+    /// proposed before them, have been dealt with.
+    pub async fn offer(&self, commands: Vec<Command>) {
+        drop(self.propose(commands, Vec::new(), SYSTEM, Urgency::Now).await);
+    }
+
+    pub async fn flush(&self) {
+        self.offer(Vec::new()).await;
+    }
+}
+
+/// The journal actor's work. It stays on one thread from batch to batch, since a hop costs as much as a fast sync.
+pub(crate) async fn run(gateway: Arc<Gateway>) -> Result<()> {
+    let stop = CancellationToken::new();
+    let _stop_when_killed = Stopper(stop.clone(), gateway.clone());
+    tokio::task::spawn_blocking(move || {
+        let mut writer = gateway.journal.writer.lock();
+        writer.distrust();
+        while let Some(batch) = gateway.journal.inbox.next_batch(&stop) {
+            writer.write(&gateway, batch)?;
+        }
+        Ok(())
+    })
+    .await?
+}
+
+struct Stopper(CancellationToken, Arc<Gateway>);
+
+impl Drop for Stopper {
+    fn drop(&mut self) {
+        self.0.cancel();
+        self.1.journal.inbox.interrupt();
+    }
+}

@@ -1,0 +1,177 @@
+//! The log, its keys and its projections, opened together.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use hookledger_projections::{Mark, Projections};
+use hookledger_schemas::draft::Draft;
+use hookledger_schemas::event::{Data, Event, LedgerCreated};
+use hookledger_schemas::queue::{Queue, Slot};
+use hookledger_schemas::{Position, Time};
+use hookledger_store::{AppendError, Entry, Keyring, Record, SealError, Sealer, Space, Store, StoreError};
+
+use crate::ingest::SAVE_AFTER_EVENTS;
+use crate::{Error, Result, SYSTEM, clock};
+
+const FOLD_BATCH: usize = 2048;
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error("this ledger was made for the environment {ledger:?}, and the configuration says {asked:?}")]
+    OtherEnvironment { ledger: String, asked: String },
+    #[error("the log does not begin with LedgerCreated")]
+    NoIdentity,
+    #[error("cannot write the first event: {0}")]
+    Create(#[from] AppendError),
+    #[error(transparent)]
+    Keys(#[from] SealError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Projections(#[from] hookledger_projections::Error),
+    #[error(transparent)]
+    Fold(#[from] Error),
+}
+
+pub struct Ledger {
+    pub identity: LedgerCreated,
+    pub projections: Projections,
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) sealer: Sealer,
+}
+
+impl Ledger {
+    /// Opens the ledger, or begins one in an empty store, and folds what the projections lack. `environment` is what
+    /// the caller insists on; `progress` is told each position reached.
+    pub fn open(
+        store: Arc<dyn Store>,
+        keyring: Keyring,
+        projections: &Path,
+        environment: Option<&str>,
+        progress: &mut dyn FnMut(Position),
+    ) -> std::result::Result<Self, OpenError> {
+        let first = store.read(0, 1)?.pop();
+        let identity = match first.as_ref().map(decode).transpose()?.map(|event| event.data) {
+            Some(Data::LedgerCreated(identity)) => identity,
+            Some(_) => return Err(OpenError::NoIdentity),
+            None => LedgerCreated {
+                ledger: uuid::Uuid::now_v7(),
+                environment: environment.ok_or(OpenError::NoIdentity)?.into(),
+            },
+        };
+        if let Some(asked) = environment.filter(|asked| identity.environment != *asked) {
+            return Err(OpenError::OtherEnvironment { ledger: identity.environment.to_string(), asked: asked.into() });
+        }
+        let sealer = Sealer::open(store.clone(), keyring, identity.ledger, &identity.environment)?;
+        if first.is_none() {
+            let data = Data::LedgerCreated(identity.clone());
+            let line = Event { position: 1, at: clock::now(), tenant: None, by: SYSTEM.into(), data }.to_line();
+            store.append(0, &[Entry { line, parts: Vec::new() }], Space::Ordinary)?;
+        }
+        let ledger = Self { identity, projections: open_projections(&*store, projections)?, store, sealer };
+        ledger.fold_backlog(progress)?;
+        Ok(ledger)
+    }
+
+    /// Decoding, folding and saving overlap, each on a thread of its own.
+    fn fold_backlog(&self, progress: &mut dyn FnMut(Position)) -> Result<()> {
+        std::thread::scope(|scope| {
+            let (decoded, batches) = std::sync::mpsc::sync_channel(4);
+            scope.spawn(move || {
+                self.batches_after(self.projections.head()).try_for_each(|batch| decoded.send(batch).ok())
+            });
+            let (mut saver, mut saved_at) = (None::<std::thread::ScopedJoinHandle<_>>, self.projections.head());
+            for batch in batches {
+                self.fold(batch?)?;
+                let head = self.projections.head();
+                progress(head);
+                if head - saved_at >= 2 * SAVE_AFTER_EVENTS as u64 {
+                    saver.take().map(|saver| saver.join().expect("saving does not panic")).transpose()?;
+                    (saver, saved_at) = (Some(scope.spawn(|| self.projections.save())), head);
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Folds events that this process did not decide, or did not learn the fate of, and tells of the work they queue.
+    pub(crate) fn catch_up(&self, mut on_arrivals: impl FnMut(HashMap<Queue, Slot>)) -> Result<()> {
+        if self.store.head()? > self.projections.head() {
+            for batch in self.batches_after(self.projections.head()) {
+                on_arrivals(self.fold(batch?)?);
+            }
+        }
+        Ok(())
+    }
+
+    /// The rest of the log as batches of events, each with the record of its last.
+    fn batches_after(&self, mut after: Position) -> impl Iterator<Item = Result<(Vec<Event>, Record)>> {
+        let mut next = move || {
+            let mut records = self.store.read(after, FOLD_BATCH)?;
+            let events = records.iter().map(decode).collect::<Result<Vec<_>>>()?;
+            after += events.len() as u64;
+            Ok(records.pop().map(|last| (events, last)))
+        };
+        std::iter::from_fn(move || next().transpose())
+    }
+
+    fn fold(&self, (events, last): (Vec<Event>, Record)) -> Result<HashMap<Queue, Slot>> {
+        let mut draft = Draft::new(&self.projections, events.len());
+        events.into_iter().try_for_each(|event| draft.apply(event))?;
+        Ok(self.projections.adopt(draft.finish(), &last.line))
+    }
+
+    /// Saves the projections whole, so that the next start has nothing to fold.
+    pub fn save(&self) -> Result<()> {
+        while self.projections.unsaved_events() > 0 {
+            self.projections.save()?;
+        }
+        Ok(())
+    }
+
+    /// Events as they are stored, from `after` on.
+    pub fn records(&self, after: Position, limit: usize) -> Result<Vec<Record>> {
+        Ok(self.store.read(after, limit)?)
+    }
+
+    pub fn record(&self, position: Position) -> Result<Record> {
+        self.records(position - 1, 1)?
+            .pop()
+            .ok_or_else(|| Error::unavailable(format_args!("the log lacks event {position}")))
+    }
+
+    pub fn event(&self, position: Position) -> Result<Event> {
+        decode(&self.record(position)?)
+    }
+
+    /// The position of the last event at or before a time.
+    pub fn position_at(&self, time: Time) -> Result<Position> {
+        let Some(stretch) = self.projections.stretch_ending_at(time) else { return Ok(0) };
+        let records = self.records(stretch.start().saturating_sub(1), stretch.count())?;
+        for record in records.iter().rev() {
+            if decode(record)?.at <= time {
+                return Ok(record.position);
+            }
+        }
+        Ok(0)
+    }
+}
+
+fn decode(record: &Record) -> Result<Event> {
+    let unreadable = |error| Error::unavailable(format_args!("event {} cannot be read: {error}", record.position));
+    Event::from_line(&record.line).map_err(unreadable)
+}
+
+fn open_projections(store: &dyn Store, folder: &Path) -> hookledger_projections::Result<Projections> {
+    let is_in_log = |mark: &Mark| {
+        store
+            .read(mark.position - 1, 1)
+            .is_ok_and(|records| records.first().is_some_and(|record| record.line == mark.line))
+    };
+    Projections::open(folder, is_in_log).or_else(|error| {
+        tracing::warn!(%error, "discarding the projections and folding the whole log again");
+        std::fs::remove_dir_all(folder)?;
+        Projections::open(folder, is_in_log)
+    })
+}

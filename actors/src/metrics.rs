@@ -1,0 +1,137 @@
+//! Prometheus metrics. Every label's values come from a fixed list in the code, never from a request or a tenant.
+
+use std::time::Duration;
+
+use hookledger_schemas::draft::WHOLE_LEDGER;
+use hookledger_schemas::event::Status;
+use hookledger_schemas::settings::Quota;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::{Metric, Registry};
+
+use crate::Gateway;
+use crate::supervisor::ActorState;
+
+type Labelled<M, const N: usize = 1> = Family<[(&'static str, &'static str); N], M>;
+
+pub struct Metrics {
+    registry: Registry,
+    requests: Labelled<Counter, 2>,
+    request_seconds: Histogram,
+    rejections: Labelled<Counter>,
+    quota_refusals: Labelled<Counter>,
+    append_seconds: Histogram,
+    append_events: Histogram,
+    append_failures: Counter,
+    tries: Labelled<Counter>,
+    try_seconds: Histogram,
+    restarts: Family<[(&'static str, String); 1], Counter>,
+    deliveries: Labelled<Gauge>,
+    head: Gauge,
+    unsaved_events: Gauge,
+    open_circuits: Gauge,
+    actors_down: Gauge,
+    pub(crate) overdue_queues: Gauge,
+    pub(crate) overdue_seconds: Gauge,
+    pub(crate) quiet_sources: Gauge,
+    pub log_damaged: Gauge,
+}
+
+impl Metrics {
+    pub(crate) fn new() -> Self {
+        fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+            registry.register(name, help, metric.clone());
+            metric
+        }
+
+        let seconds = || Histogram::new(exponential_buckets(0.000_25, 2.0, 18));
+        let sizes = Histogram::new(exponential_buckets(1.0, 2.0, 13));
+        let mut registry = Registry::with_prefix("hookledger");
+        let all = &mut registry;
+        Self {
+            requests: add(all, "requests", "Webhook requests, by provider and outcome", Family::default()),
+            request_seconds: add(all, "request_duration_seconds", "From a webhook's head to its answer", seconds()),
+            rejections: add(all, "rejections", "Refused requests, by reason", Family::default()),
+            quota_refusals: add(all, "quota_refusals", "Requests refused for a tenant's quota", Family::default()),
+            append_seconds: add(all, "append_duration_seconds", "Writing and syncing one batch", seconds()),
+            append_events: add(all, "append_events", "Events in one batch", sizes),
+            append_failures: add(all, "append_failures", "Batches that failed or were in doubt", Counter::default()),
+            tries: add(all, "tries", "Tries of targets, by `delivered` or failure category", Family::default()),
+            try_seconds: add(all, "try_duration_seconds", "One try of a target", seconds()),
+            restarts: add(
+                all,
+                "actor_restarts",
+                "Restarts by the supervisor; all tenants count as one",
+                Family::default(),
+            ),
+            deliveries: add(all, "deliveries", "Deliveries in the ledger, by status", Family::default()),
+            head: add(all, "log_head", "The position of the last event", Gauge::default()),
+            unsaved_events: add(
+                all,
+                "unsaved_events",
+                "Events that a crash would have to fold again",
+                Gauge::default(),
+            ),
+            open_circuits: add(
+                all,
+                "open_circuits",
+                "Targets whose deliveries wait behind a circuit",
+                Gauge::default(),
+            ),
+            actors_down: add(all, "actors_down", "Actors past their restart budget", Gauge::default()),
+            overdue_queues: add(all, "overdue_queues", "Targets and tenants whose work is overdue", Gauge::default()),
+            overdue_seconds: add(all, "overdue_seconds", "How long the oldest due work has waited", Gauge::default()),
+            quiet_sources: add(all, "quiet_sources", "Sources silent for longer than expect_every", Gauge::default()),
+            log_damaged: add(all, "log_damaged", "1 once the check of older events has found damage", Gauge::default()),
+            registry,
+        }
+    }
+
+    pub fn answered(&self, provider: &'static str, outcome: &'static str, took: Duration) {
+        self.requests.get_or_create(&[("provider", provider), ("outcome", outcome)]).inc();
+        self.request_seconds.observe(took.as_secs_f64());
+    }
+
+    pub(crate) fn rejected(&self, reason: &'static str) {
+        self.rejections.get_or_create(&[("reason", reason)]).inc();
+    }
+
+    pub(crate) fn over_quota(&self, quota: Quota) {
+        self.quota_refusals.get_or_create(&[("quota", quota.word())]).inc();
+    }
+
+    pub(crate) fn appended(&self, events: usize, took: Duration, is_done: bool) {
+        self.append_seconds.observe(took.as_secs_f64());
+        self.append_events.observe(events as f64);
+        self.append_failures.inc_by(u64::from(!is_done));
+    }
+
+    pub(crate) fn tried(&self, result: &'static str, took: Duration) {
+        self.tries.get_or_create(&[("result", result)]).inc();
+        self.try_seconds.observe(took.as_secs_f64());
+    }
+
+    pub(crate) fn restarted(&self, actor: &str) {
+        self.restarts.get_or_create(&[("actor", actor.to_owned())]).inc();
+    }
+}
+
+impl Gateway {
+    pub fn metrics_text(&self) -> String {
+        let (metrics, projections) = (&self.metrics, &self.ledger.projections);
+        let (head, counts) = projections.counts(WHOLE_LEDGER);
+        for status in Status::ALL {
+            metrics.deliveries.get_or_create(&[("status", status.word())]).set(counts.with_status(*status) as i64);
+        }
+        metrics.head.set(head as i64);
+        metrics.unsaved_events.set(projections.unsaved_events() as i64);
+        metrics.open_circuits.set(self.dispatch.open_circuits() as i64);
+        metrics.actors_down.set(self.actors().iter().filter(|actor| actor.state == ActorState::Down).count() as i64);
+        let mut text = String::new();
+        prometheus_client::encoding::prometheus_text::encode(&mut text, &metrics.registry)
+            .expect("a string takes any write");
+        text
+    }
+}

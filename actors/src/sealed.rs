@@ -1,0 +1,140 @@
+//! What is kept beside the log rather than in it, and the keyed digests that stand for it there.
+
+use std::borrow::Cow;
+use std::net::IpAddr;
+
+use hookledger_schemas::delivery::Delivery;
+use hookledger_schemas::registry::Account;
+use hookledger_schemas::{Digest, Key, Position};
+use hookledger_store::{Part, PartId, commitment, random};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Ledger, Result};
+
+/// Apart from the body, so that a listing can read a sender's id without opening megabytes.
+const ENVELOPE_SLOT: u8 = 0;
+const BODY_SLOT: u8 = 1;
+const NOTE_SLOT: u8 = 0;
+/// The first byte of an envelope and of a note.
+const FORMAT_VERSION: u8 = 1;
+
+/// Everything about a request but its body, with signatures and tokens already redacted.
+#[derive(Serialize, Deserialize)]
+pub struct Envelope<'a> {
+    pub(crate) salt: [u8; 16],
+    pub headers: Vec<(Cow<'a, str>, Cow<'a, str>)>,
+    pub query: Cow<'a, str>,
+    pub source_ip: IpAddr,
+    /// Only when the log does not hold it.
+    pub external_id: Option<Cow<'a, str>>,
+    pub account: Cow<'a, Account>,
+}
+
+impl Envelope<'_> {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.iter().find(|(own, _)| own == name).map(|(_, value)| &**value)
+    }
+
+    /// The body as filters, templates and searches read it.
+    pub fn text<'a>(&self, body: &'a [u8]) -> Cow<'a, [u8]> {
+        let (content_type, encoding) = (self.header("content-type"), self.header("content-encoding"));
+        // Ingress has held it to its source's own limit.
+        let limit = hookledger_schemas::limits::LARGEST_BODY.0 as usize;
+        hookledger_providers::json_text(content_type, encoding, body, limit).unwrap_or(Cow::Borrowed(body))
+    }
+}
+
+/// Names one stored request: a delivery's own, or a variant.
+#[derive(Clone, Copy)]
+pub struct Stored {
+    pub position: Position,
+    pub sealed: Digest,
+}
+
+impl Stored {
+    /// The delivery's own request, then its variants.
+    pub fn all_of(delivery: &Delivery) -> impl Iterator<Item = Self> {
+        let variants =
+            delivery.variants.iter().map(|(position, variant)| Self { position: *position, sealed: variant.sealed });
+        std::iter::once(delivery.into()).chain(variants)
+    }
+}
+
+impl From<&Delivery> for Stored {
+    fn from(delivery: &Delivery) -> Self {
+        Self { position: delivery.position(), sealed: delivery.sealed }
+    }
+}
+
+impl Ledger {
+    /// Returns the log's commitment to the body, and the sealed parts.
+    pub(crate) fn seal_request(&self, envelope: &Envelope, body: &[u8]) -> Result<(Digest, Vec<Vec<u8>>)> {
+        let sealed = commitment(&envelope.salt, body);
+        let mut packed = Vec::with_capacity(1024);
+        packed.push(FORMAT_VERSION);
+        let packed = postcard::to_extend(envelope, packed).map_err(Error::unavailable)?;
+        let parts =
+            vec![self.sealer.seal(&sealed, ENVELOPE_SLOT, &packed)?, self.sealer.seal(&sealed, BODY_SLOT, body)?];
+        Ok((Digest(sealed), parts))
+    }
+
+    pub fn envelope(&self, stored: Stored) -> Result<Envelope<'static>> {
+        let packed = self.unseal(stored.position, ENVELOPE_SLOT, &stored.sealed.0)?;
+        postcard::from_bytes(of_known_format(&packed)?).map_err(|error| Error::Unreadable(error.to_string()))
+    }
+
+    pub fn body(&self, stored: Stored) -> Result<Vec<u8>> {
+        self.unseal(stored.position, BODY_SLOT, &stored.sealed.0)
+    }
+
+    pub fn body_hash(&self, stored: Stored) -> Result<Digest> {
+        Ok(Digest(hookledger_store::sha256(&self.body(stored)?)))
+    }
+
+    pub(crate) fn has_body(&self, stored: Stored, body: &[u8]) -> Result<bool> {
+        Ok(commitment(&self.envelope(stored)?.salt, body) == stored.sealed.0)
+    }
+
+    /// Seals a reason, a filter or credentials under a data key of its own.
+    pub(crate) fn seal_note(&self, name: Key, note: &impl Serialize) -> Result<Vec<Vec<u8>>> {
+        let mut packed = secrecy::zeroize::Zeroizing::new(vec![FORMAT_VERSION]);
+        serde_json::to_writer(&mut *packed, note).map_err(Error::unavailable)?;
+        Ok(vec![self.sealer.seal_alone(&name.0, NOTE_SLOT, &packed)?])
+    }
+
+    pub fn note<T: DeserializeOwned>(&self, position: Position, name: Key) -> Result<T> {
+        let packed = secrecy::zeroize::Zeroizing::new(self.unseal(position, NOTE_SLOT, &name.0)?);
+        serde_json::from_slice(of_known_format(&packed)?).map_err(|_| Error::Unreadable("it is malformed".into()))
+    }
+
+    pub(crate) fn erase_notes(&self, positions: &[Position]) -> Result<()> {
+        let ids: Vec<_> = positions.iter().map(|&position| PartId { position, slot: NOTE_SLOT }).collect();
+        Ok(self.store.erase(&ids)?)
+    }
+
+    fn unseal(&self, position: Position, slot: u8, name: &[u8]) -> Result<Vec<u8>> {
+        match self.store.part(PartId { position, slot })? {
+            Part::Stored(sealed) => Ok(self.sealer.unseal(name, slot, sealed)?),
+            Part::Erased | Part::Missing => Err(Error::Unreadable("it is no longer in the store".into())),
+        }
+    }
+
+    pub(crate) fn key(&self, purpose: &str, pieces: &[&[u8]]) -> Key {
+        self.sealer.digest(purpose, pieces).into()
+    }
+
+    /// The first half of every dedup key with this id, whatever its source: the `external_id` filter's index.
+    pub(crate) fn id_digest(&self, external_id: &str) -> [u8; 8] {
+        let key = self.key("external id", &[external_id.as_bytes()]);
+        std::array::from_fn(|index| key.0[index])
+    }
+}
+
+pub(crate) fn fresh_name() -> Key {
+    Key(random())
+}
+
+fn of_known_format(packed: &[u8]) -> Result<&[u8]> {
+    packed.strip_prefix(&[FORMAT_VERSION]).ok_or_else(|| Error::Unreadable("it is from a newer hookledger".into()))
+}

@@ -1,0 +1,20 @@
+//! Routing and sending. Each queue with work in it has a lane, and a tenant's actor runs the tenant's lanes.
+
+mod dispatch;
+mod health;
+mod kit;
+mod picker;
+mod pull;
+mod rehearsal;
+mod router;
+mod routes;
+mod sender;
+mod tenant;
+mod tries;
+
+pub(crate) use dispatch::Dispatch;
+pub use health::{Act, Health};
+pub(crate) use kit::is_reserved_header;
+pub use pull::{Leased, Settlement};
+pub use rehearsal::{Rehearsal, Rehearsed};
+pub(crate) use tenant::TenantActor;

@@ -1,0 +1,180 @@
+//! One try of one send, from its request to the command that reports it.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use hookledger_outbound::{Category, Hints, Signal};
+use hookledger_schemas::command::Command;
+use hookledger_schemas::event::{Abandoned, RateLimit, SendStatus, Tried};
+use hookledger_schemas::retry::{self, Miss};
+use hookledger_schemas::settings::Target;
+use hookledger_schemas::{Span, Text};
+use tokio::sync::SemaphorePermit;
+
+use super::dispatch::{Lane, Share};
+use super::health::{Admitted, Observation};
+use super::kit::{Endpoint, Kit, Message};
+use super::picker::Job;
+use crate::journal::Urgency;
+use crate::{Gateway, Result, clock, trace};
+
+const LARGE_BYTES: u64 = 256 << 10;
+/// A payload this fresh is in the page cache, so reading it does not block.
+const FRESH: Span = Span::seconds(30);
+/// How long a send waits after the target refused it as it refuses all. The circuit sets the real pace.
+const EXCUSED_WAIT: Span = Span::seconds(1);
+
+impl Job {
+    pub fn abandoned(&self, reason: &str) -> Command {
+        let (delivery, target) = (self.delivery.id, self.send().assignment.target.clone());
+        Command::Abandon { since: self.send().since, abandoned: Abandoned { delivery, target, reason: reason.into() } }
+    }
+
+    pub fn started(&self) -> Command {
+        Command::StartSend {
+            delivery: self.delivery.id,
+            target: self.send().assignment.target.clone(),
+            since: self.send().since,
+        }
+    }
+
+    /// The report of a try that the target took, or missed.
+    pub fn tried(
+        &self,
+        target: &Target,
+        miss: Option<&Miss>,
+        status: Option<u16>,
+        took: Span,
+        hints: Option<Hints>,
+    ) -> Command {
+        let send = self.send();
+        let sequel = miss.map(|miss| retry::after_miss(target, send.charged, miss, clock::now(), fastrand::f64()));
+        let tried = Tried {
+            delivery: self.delivery.id,
+            target: send.assignment.target.clone(),
+            number: send.tries + 1,
+            outcome: sequel.map_or(SendStatus::Delivered, |sequel| sequel.outcome),
+            status,
+            category: sequel.map(|sequel| sequel.category.into()),
+            duration_ms: took.0,
+            next_at: sequel.and_then(|sequel| sequel.next_at),
+            excused: miss.is_some_and(|miss| miss.excused_for.is_some()),
+            rate_limit: hints.as_ref().and_then(rate_limit),
+            request_id: hints.and_then(|hints| hints.request_id).map(Text::from),
+        };
+        Command::ReportTry { since: send.since, tried: Box::new(tried) }
+    }
+
+    /// For a send that was started and never reported, as after a crash.
+    pub fn interrupted(&self, target: &Target) -> Command {
+        let miss = Miss {
+            category: retry::OUTCOME_UNKNOWN,
+            may_have_arrived: true,
+            excused_for: Some(Span(0)),
+            ..Miss::default()
+        };
+        self.tried(target, Some(&miss), None, Span(0), None)
+    }
+
+    /// Its request, and the span that the target's own work hangs from.
+    pub async fn message(
+        &self,
+        gateway: &Arc<Gateway>,
+        kit: &Arc<Kit>,
+    ) -> Result<(std::result::Result<Message, &'static str>, trace::Span)> {
+        let parent = self.delivery.traceparent.as_deref();
+        let mut span = trace::Span::client("send", parent);
+        span.set("hookledger.delivery", self.delivery.id);
+        span.set("hookledger.target", &self.send().assignment.target);
+        let traceparent = span.traceparent(parent).unwrap_or_else(|| trace::untraced(self.delivery.id));
+        let is_quick = self.delivery.payload_size < LARGE_BYTES
+            && clock::now() - self.delivery.id.time() < FRESH
+            && !kit.has_template(self);
+        if is_quick {
+            return Ok((kit.message(&gateway.ledger, self, &traceparent)?, span));
+        }
+        let (kit, job) = (kit.clone(), self.clone());
+        Ok((gateway.blocking(move |gateway| kit.message(&gateway.ledger, &job, &traceparent)).await?, span))
+    }
+}
+
+fn rate_limit(hints: &Hints) -> Option<RateLimit> {
+    let retry_after_ms = hints.retry_after.map(|wait| Span::from(wait).0);
+    let seen =
+        RateLimit { limit: hints.rate_limit, remaining: hints.rate_remaining, reset: hints.rate_reset, retry_after_ms };
+    (seen != RateLimit::default()).then_some(seen)
+}
+
+impl Share {
+    async fn take(&self, job: &Job, needs_turn: bool) -> [Option<SemaphorePermit<'_>>; 2] {
+        let turn = if needs_turn { self.tries.acquire().await.ok() } else { None };
+        let size = job.delivery.payload_size;
+        let memory =
+            if size >= LARGE_BYTES { self.large_kib.acquire_many((size >> 10) as u32).await.ok() } else { None };
+        [turn, memory]
+    }
+}
+
+/// Sends a request and says what came of it.
+pub(super) async fn exchange(
+    endpoint: &Endpoint,
+    mut request: http::Request<bytes::Bytes>,
+) -> (Observation, Option<Hints>, bool) {
+    request.headers_mut().extend(endpoint.auth.clone());
+    let began = Instant::now();
+    let answer = endpoint.client.send(request).await;
+    let took = began.elapsed();
+    match answer {
+        Ok(response) => {
+            let (status, hints) = (response.status().as_u16(), Hints::read(response.headers(), clock::now().seconds()));
+            let (category, signal, rate_limit) =
+                (Category::of_status(status), Signal::of_status(status), rate_limit(&hints));
+            (Observation { status: Some(status), category, signal, took, rate_limit }, Some(hints), false)
+        }
+        Err(failure) => {
+            let signal = if failure.category == Category::Blocked { Signal::Refusal } else { Signal::Failure };
+            let observation =
+                Observation { status: None, category: Some(failure.category), signal, took, rate_limit: None };
+            (observation, None, failure.maybe_delivered)
+        }
+    }
+}
+
+/// Tries an HTTP target once. None when the send turned out to have been dealt with already.
+pub(super) async fn push(
+    gateway: &Arc<Gateway>,
+    lane: &Lane,
+    kit: &Arc<Kit>,
+    job: &Job,
+    ticket: Admitted,
+    needs_turn: bool,
+) -> Result<Option<Command>> {
+    let (target, Some(endpoint)) = (&kit.entry.settings, &kit.endpoint) else { return Ok(None) };
+    let _turns = (lane.share.take(job, needs_turn).await, gateway.dispatch.share.take(job, needs_turn).await);
+    let (Message { headers, body }, mut span) = match job.message(gateway, kit).await? {
+        (Ok(message), span) => (message, span),
+        (Err(reason), _) => return Ok(Some(job.abandoned(reason))),
+    };
+    if !target.idempotent && gateway.journal.insist(vec![job.started()], Urgency::Now).await[0].is_err() {
+        return Ok(None);
+    }
+    let mut request = http::Request::new(body);
+    (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
+        (http::Method::POST, endpoint.url.clone(), headers);
+    let (seen, hints, may_have_arrived) = exchange(endpoint, request).await;
+
+    gateway.metrics.tried(seen.category.map_or("delivered", Category::code), seen.took);
+    seen.status.inspect(|status| span.set_http_status(*status));
+    seen.category.inspect(|category| span.fail(category.code()));
+    let is_cut_off = ticket.record(gateway, &lane.queue, &seen);
+    let miss = seen.category.map(|category| Miss {
+        category: category.code(),
+        status: seen.status,
+        is_transient: category.is_transient(),
+        may_have_arrived,
+        retry_after: hints.as_ref().and_then(|hints| hints.retry_after).map(Span::from),
+        // Once refusals have opened the circuit they are the target's fault, not this delivery's.
+        excused_for: (seen.signal == Signal::Refusal && is_cut_off).then_some(EXCUSED_WAIT),
+    });
+    Ok(Some(job.tried(target, miss.as_ref(), seen.status, seen.took.into(), hints)))
+}

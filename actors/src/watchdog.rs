@@ -1,0 +1,95 @@
+//! The watchdog actor says when something has stalled: work that is overdue, or a source that has gone quiet. It also
+//! closes the windows in which floods are counted.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashSet;
+use hookledger_projections::{Field, Order, Term};
+use hookledger_schemas::event::{Data, Overdue, Quiet};
+use hookledger_schemas::limits::OVERDUE_AFTER;
+use hookledger_schemas::queue::Queue;
+use hookledger_schemas::{Position, Span, Time};
+use parking_lot::Mutex;
+
+use crate::{Gateway, Result, clock};
+
+const ROUND: Duration = Duration::from_secs(1);
+
+/// The queues that have been reported overdue and still are.
+#[derive(Default)]
+pub(crate) struct Alarms(Mutex<HashSet<Queue>>);
+
+pub(crate) async fn run(gateway: Arc<Gateway>) -> Result<()> {
+    tokio::time::sleep(ROUND).await;
+    gateway.record_floods(false).await;
+    gateway
+        .blocking(|gateway| {
+            let now = clock::now();
+            watch_queues(gateway, now)?;
+            watch_sources(gateway, now)
+        })
+        .await?;
+    // The next round must see what this one reported.
+    gateway.journal.flush().await;
+    Ok(())
+}
+
+fn watch_queues(gateway: &Gateway, now: Time) -> Result<()> {
+    let (registry, mut reported) = (gateway.registry(), gateway.alarms.0.lock());
+    let (mut overdue, mut longest) = (HashSet::default(), Span(0));
+    for (queue, waiting) in gateway.ledger.projections.backlog() {
+        let Some(due_since) = first_due(gateway, &queue)? else { continue };
+        longest = longest.max(now - due_since);
+        let target = queue.target().and_then(|target| registry.target(&queue.tenant, target));
+        if now - due_since < target.and_then(|target| target.settings.overdue_after).unwrap_or(OVERDUE_AFTER) {
+            continue;
+        }
+        if !reported.contains(&queue) {
+            let target = queue.target().cloned();
+            tracing::warn!(tenant = queue.tenant.as_str(), target = target.as_deref(), waiting, %due_since, "work is overdue");
+            gateway
+                .journal
+                .mention(Some(queue.tenant.clone()), Data::WorkFellOverdue(Overdue { target, waiting, due_since }));
+        }
+        overdue.insert(queue);
+    }
+    gateway.metrics.overdue_queues.set(overdue.len() as i64);
+    gateway.metrics.overdue_seconds.set(longest.duration().as_secs() as i64);
+    *reported = overdue;
+    Ok(())
+}
+
+fn first_due(gateway: &Gateway, queue: &Queue) -> Result<Option<Time>> {
+    let projections = &gateway.ledger.projections;
+    let Some((slot, position)) = projections.first_queued(queue)? else { return Ok(None) };
+    match queue.target() {
+        Some(_) => Ok(Some(slot.due)),
+        None => Ok(projections.delivery(position)?.and_then(|delivery| Some(delivery.unrouted.as_ref()?.at))),
+    }
+}
+
+fn watch_sources(gateway: &Gateway, now: Time) -> Result<()> {
+    let (registry, projections) = (gateway.registry(), &gateway.ledger.projections);
+    let mut quiet = 0;
+    for (id, source) in &registry.sources {
+        let Some(expected) = source.settings.expect_every.filter(|_| registry.is_receiving(source)) else { continue };
+        let term = vec![vec![Term::new(Field::Source, id)]];
+        let last =
+            projections.positions(term, source.created..=Position::MAX, Order::NewestFirst)?.next().transpose()?;
+        let delivery = last.map(|position| projections.delivery(position)).transpose()?.flatten();
+        let since = delivery.map_or(source.created_at, |delivery| delivery.id.time());
+        if now - since < expected {
+            continue;
+        }
+        quiet += 1;
+        // Once for each silence, restarts included.
+        if registry.quiet.get(id).is_none_or(|reported| Some(*reported) < last) {
+            tracing::warn!(source = id.as_str(), %since, "a source has gone quiet");
+            let event = Data::SourceWentQuiet(Quiet { source: id.clone(), since });
+            gateway.journal.mention(source.settings.owner().cloned(), event);
+        }
+    }
+    gateway.metrics.quiet_sources.set(quiet);
+    Ok(())
+}
