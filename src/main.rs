@@ -1,1 +1,30 @@
-fn main() {}
+//! The `hookledger` binary: its command line, ingress and API.
+
+mod api;
+mod cli;
+mod config;
+mod folders;
+mod ingress;
+mod problem;
+mod serve;
+mod telemetry;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let code = match cli::Arguments::parse().run().await {
+        Ok(()) => 0,
+        Err(error) => {
+            eprintln!("hookledger: {error:#}");
+            1
+        }
+    };
+    // Returning would wait for every blocking thread, even one stuck on a dead disk.
+    std::process::exit(code)
+}

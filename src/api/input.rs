@@ -1,0 +1,127 @@
+//! A request's path, query and body. The query and the body are parsed only once the caller has been let in.
+
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use bytes::Bytes;
+use http::request::Parts;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use super::Answer;
+use crate::problem::Problem;
+
+/// What the API adds to an object's settings, and ignores when it is sent back.
+const SHOWN_ONLY: [&str; 10] =
+    ["id", "origin", "state", "version", "has_secret", "webhook_url", "host", "health", "quotas_in_force", "objects"];
+
+pub struct Path<T>(pub T);
+
+impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Answer<Self> {
+        let path = axum::extract::Path::from_request_parts(parts, state).await;
+        path.map(|path| Self(path.0)).map_err(|_| Problem::not_found("path"))
+    }
+}
+
+/// Handlers take what they know, and what is left is refused: a misspelt filter must not widen a query.
+pub struct Parameters(Vec<(String, String)>);
+
+impl<S: Send + Sync> FromRequestParts<S> for Parameters {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Answer<Self> {
+        let pairs = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes()).into_owned();
+        Ok(Self(pairs.filter(|(_, value)| !value.is_empty()).map(as_meant).collect()))
+    }
+}
+
+fn as_meant((name, mut value): (String, String)) -> (String, String) {
+    match name.as_str() {
+        "status" | "trust_mode" => value.make_ascii_lowercase(),
+        // The + of an offset, typed into a URL, arrives as a space.
+        "since" | "until" | "as_of" => {
+            if let Some(space) = value.rfind(' ').filter(|space| *space > "2027-01-02T".len()) {
+                value.replace_range(space..=space, "+");
+            }
+        }
+        _ => {}
+    }
+    (name, value)
+}
+
+impl Parameters {
+    pub fn take_all(&mut self, name: &str) -> Vec<String> {
+        self.0.extract_if(.., |(own, _)| own == name).map(|(_, value)| value).collect()
+    }
+
+    pub fn take<T: std::str::FromStr<Err: std::fmt::Display>>(&mut self, name: &str) -> Answer<Option<T>> {
+        match &self.take_all(name)[..] {
+            [] => Ok(None),
+            [value] => value.parse().map(Some).map_err(|error| Problem::invalid(format_args!("{name}: {error}"))),
+            _ => Err(given_twice(name)),
+        }
+    }
+
+    pub fn rest<T: DeserializeOwned>(self) -> Answer<T> {
+        let mut fields = Map::new();
+        for (name, value) in self.0 {
+            if fields.insert(name.clone(), value.into()).is_some() {
+                return Err(given_twice(&name));
+            }
+        }
+        from_value(fields.into())
+    }
+
+    pub fn finish(self) -> Answer<()> {
+        self.0
+            .first()
+            .map_or(Ok(()), |(name, _)| Err(Problem::invalid(format_args!("{name}: there is no such parameter"))))
+    }
+}
+
+fn given_twice(name: &str) -> Problem {
+    Problem::invalid(format_args!("{name}: give it once"))
+}
+
+pub struct Input(Bytes);
+
+impl<S: Send + Sync> FromRequest<S> for Input {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, state: &S) -> Answer<Self> {
+        let limits = hookledger_serving::BodyLimits::default();
+        match tokio::time::timeout(limits.body_time, Bytes::from_request(request, state)).await {
+            Ok(Ok(bytes)) => Ok(Self(bytes)),
+            Ok(Err(refusal)) => Err(Problem::new(refusal.status().as_u16(), "unreadable_body", refusal.body_text())),
+            Err(_) => Err(Problem::new(408, "too_slow", "the body did not arrive in time")),
+        }
+    }
+}
+
+impl Input {
+    /// The body is JSON whatever its content type says, and an empty one is an empty object.
+    fn fields(&self) -> Answer<Map<String, Value>> {
+        let json = self.0.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.0).trim_ascii();
+        match serde_json::from_slice(if json.is_empty() { b"{}" } else { json }) {
+            Ok(Value::Object(fields)) => Ok(fields),
+            Ok(_) => Err(Problem::invalid("the body must be a JSON object")),
+            Err(error) => Err(Problem::new(400, "not_json", format_args!("the body is not JSON: {error}"))),
+        }
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Answer<T> {
+        from_value(self.fields()?.into())
+    }
+
+    /// An object's settings, as written by hand or as a GET gave them.
+    pub fn settings<T: DeserializeOwned>(&self) -> Answer<T> {
+        let mut fields = self.fields()?;
+        fields.retain(|name, _| !SHOWN_ONLY.contains(&name.as_str()));
+        from_value(fields.into())
+    }
+}
+
+fn from_value<T: DeserializeOwned>(value: Value) -> Answer<T> {
+    serde_path_to_error::deserialize(value).map_err(Problem::invalid)
+}

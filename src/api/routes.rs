@@ -1,0 +1,118 @@
+//! A tenant's routes, and trying one out.
+
+use axum::Json;
+use hookledger_actors::configuration::Prepared;
+use hookledger_actors::search::Search;
+use hookledger_actors::sending::Rehearsed;
+use hookledger_schemas::Text;
+use hookledger_schemas::event::{Kind, ReadPurpose};
+use hookledger_schemas::registry::Entry;
+use hookledger_schemas::settings::Route;
+use http::StatusCode;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::Answer;
+use super::access::{Caller, Right};
+use super::input::{Input, Parameters, Path};
+use super::paging::{List, Paging};
+use super::targets::Within;
+use super::views::{Heading, Stored, stored};
+use crate::problem::Problem;
+
+#[derive(Serialize, ToSchema)]
+pub struct RouteView {
+    #[serde(flatten)]
+    heading: Heading,
+    #[serde(flatten)]
+    settings: Route,
+}
+
+fn view(id: &Text, entry: &Entry<Route>) -> RouteView {
+    let enabled = entry.settings.enabled && entry.withdrawn.is_none();
+    RouteView {
+        heading: Heading::new(id, entry, (!enabled).then_some("disabled")),
+        settings: Route { enabled, ..entry.settings.clone() },
+    }
+}
+
+/// List a tenant's routes
+#[utoipa::path(get, path = "/v1/tenants/{tenant}/routes", params(("tenant" = String, Path), Paging), responses((status = 200, body = List<RouteView>)))]
+pub async fn list_routes(
+    caller: Caller,
+    Path(tenant): Path<Text>,
+    parameters: Parameters,
+) -> Answer<Json<List<RouteView>>> {
+    let state = caller.reach_tenant(Right::Read, &tenant)?;
+    Paging::only(parameters)?.by_name(state.routes.iter(), |id, entry| Ok(view(id, entry)))
+}
+
+/// Show a route
+#[utoipa::path(get, path = "/v1/tenants/{tenant}/routes/{id}", params(Within), responses((status = 200, body = RouteView)))]
+pub async fn get_route(caller: Caller, Path(Within { tenant, id }): Path<Within>) -> Answer<Json<RouteView>> {
+    let state = caller.reach_tenant(Right::Read, &tenant)?;
+    Ok(Json(view(&id, state.routes.get(&id).ok_or_else(|| Problem::not_found("route"))?)))
+}
+
+/// Create or replace a route
+#[utoipa::path(
+    put,
+    path = "/v1/tenants/{tenant}/routes/{id}",
+    params(Within),
+    request_body = Route,
+    responses((status = 200, body = RouteView), (status = 201, body = RouteView))
+)]
+pub async fn put_route(caller: Caller, Path(within): Path<Within>, input: Input) -> Answer<Stored<RouteView>> {
+    let replaces = caller.reach_tenant(Right::Steer, &within.tenant)?.routes.get(&within.id).map(|route| route.version);
+    let (mut settings, id): (Route, _) = (input.settings()?, within.id.clone());
+    within.claim(&mut settings.tenant)?;
+    let prepared = caller.gateway.blocking(move |_| Ok(Prepared::route(&id, settings)?)).await?;
+    caller.gateway.save(prepared, replaces, &caller.by).await?;
+    Ok(stored(replaces, get_route(caller, Path(within)).await?))
+}
+
+/// Delete a route; what it has routed still goes
+#[utoipa::path(delete, path = "/v1/tenants/{tenant}/routes/{id}", params(Within), responses((status = 204)))]
+pub async fn delete_route(caller: Caller, Path(Within { tenant, id }): Path<Within>) -> Answer<StatusCode> {
+    caller.reach_tenant(Right::Steer, &tenant)?;
+    caller.gateway.delete(Kind::Route, Some(tenant), id, &caller.by).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct RouteTest {
+    scanned: usize,
+    items: Vec<Rehearsed>,
+    next_cursor: Option<String>,
+}
+
+/// Show what a route would match and send among stored deliveries; nothing is saved or sent
+#[utoipa::path(
+    post,
+    path = "/v1/tenants/{tenant}/routes/{id}/test",
+    params(Within, Search, Paging),
+    request_body = Route,
+    responses((status = 200, body = RouteTest))
+)]
+pub async fn test_route(
+    caller: Caller,
+    Path(within): Path<Within>,
+    mut parameters: Parameters,
+    input: Input,
+) -> Answer<Json<RouteTest>> {
+    let (state, paging) = (caller.reach_tenant(Right::Steer, &within.tenant)?, Paging::take(&mut parameters)?);
+    let (mut search, mut route, range): (Search, Route, _) = (parameters.rest()?, input.settings()?, paging.older()?);
+    within.claim(&mut route.tenant)?;
+    within.claim(&mut search.tenant)?;
+    let rehearse = move |gateway: &hookledger_actors::Gateway| {
+        route.check()?;
+        gateway.ledger.rehearse(&state, route, &gateway.ledger.query(search)?, range, paging.limit)
+    };
+    let rehearsal = caller.gateway.blocking(rehearse).await?;
+    caller
+        .gateway
+        .record_reads(Some(within.tenant), rehearsal.payloads_read, ReadPurpose::RouteTest, &caller.by)
+        .await?;
+    let next_cursor = rehearsal.stopped_at.map(|position| position.to_string());
+    Ok(Json(RouteTest { scanned: rehearsal.items.len(), items: rehearsal.items, next_cursor }))
+}

@@ -1,0 +1,117 @@
+//! Sources.
+
+use std::sync::Arc;
+
+use axum::Json;
+use hookledger_actors::configuration::{Prepared, Resolver};
+use hookledger_schemas::Text;
+use hookledger_schemas::event::Kind;
+use hookledger_schemas::limits::BODY;
+use hookledger_schemas::registry::Entry;
+use hookledger_schemas::settings::{AUTO_PROVIDER, Invalid, OPEN_PROVIDER, Source};
+use http::StatusCode;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::Answer;
+use super::access::{Caller, Right};
+use super::input::{Input, Parameters, Path};
+use super::paging::{List, Paging};
+use super::views::{Heading, Stored, stored};
+use crate::problem::Problem;
+
+#[derive(Serialize, ToSchema)]
+pub struct SourceView {
+    #[serde(flatten)]
+    heading: Heading,
+    #[serde(flatten)]
+    settings: Source,
+    has_secret: bool,
+    webhook_url: String,
+}
+
+impl Caller {
+    fn reach_source(&self, right: Right, id: &Text) -> Answer<Arc<Entry<Source>>> {
+        self.reach(right, "source", self.gateway.registry().sources.get(id).cloned(), |source| source.settings.owner())
+    }
+
+    fn source_view(&self, id: &Text, entry: &Entry<Source>) -> SourceView {
+        let (enabled, has_secret) = (self.gateway.registry().is_receiving(entry), entry.credentials.is_some());
+        let why_not = if entry.settings.enabled && !has_secret { "no_secret" } else { "disabled" };
+        let heading = Heading::new(id, entry, (!enabled).then_some(why_not));
+        SourceView {
+            heading,
+            settings: Source { enabled, ..entry.settings.clone() },
+            has_secret,
+            webhook_url: self.node.webhook_url(id),
+        }
+    }
+}
+
+/// List sources
+#[utoipa::path(get, path = "/v1/sources", params(("tenant" = Option<String>, Query), Paging), responses((status = 200, body = List<SourceView>)))]
+pub async fn list_sources(caller: Caller, mut parameters: Parameters) -> Answer<Json<List<SourceView>>> {
+    let scope = caller.scope(Right::Read, parameters.take::<String>("tenant")?.map(Text::from))?;
+    let registry = caller.gateway.registry();
+    let sources =
+        registry.sources.iter().filter(|(_, source)| scope.is_none() || source.settings.owner() == scope.as_ref());
+    Paging::only(parameters)?.by_name(sources, |id, source| Ok(caller.source_view(id, source)))
+}
+
+/// Show a source
+#[utoipa::path(get, path = "/v1/sources/{id}", params(("id" = String, Path)), responses((status = 200, body = SourceView)))]
+pub async fn get_source(caller: Caller, Path(id): Path<Text>) -> Answer<Json<SourceView>> {
+    Ok(Json(caller.source_view(&id, &*caller.reach_source(Right::Read, &id)?)))
+}
+
+/// Create or replace a source; a `secret` that is left out stays
+#[utoipa::path(
+    put,
+    path = "/v1/sources/{id}",
+    params(("id" = String, Path)),
+    request_body = Source,
+    responses((status = 200, body = SourceView), (status = 201, body = SourceView))
+)]
+pub async fn put_source(caller: Caller, Path(id): Path<Text>, input: Input) -> Answer<Stored<SourceView>> {
+    let registry = caller.gateway.registry();
+    let (existing, named_for) =
+        (registry.sources.get(&id).cloned(), Text::from(id.split('.').next().unwrap_or_default()));
+    let owner = existing.as_ref().map_or(Some(&named_for), |source| source.settings.owner());
+    if let Some(tenant) = caller.tenant.as_ref().filter(|_| !caller.sees(owner)) {
+        return Err(Problem::new(404, "not_found", format_args!("this tenant's sources are named {tenant}.<name>")));
+    }
+    caller.need(Right::Own)?;
+
+    let mut settings: Source = input.settings()?;
+    if !settings.shared && settings.tenant.is_none() {
+        let by_name = registry.tenants.contains_key(&named_for).then_some(named_for);
+        settings.tenant = caller.tenant.clone().or(by_name).or_else(|| existing.as_ref()?.settings.owner().cloned());
+    }
+    caller.need_operator_for(settings.shared, "make a shared source")?;
+    caller.need_operator_for(settings.provider.eq_ignore_ascii_case(OPEN_PROVIDER), "make an open source")?;
+    caller.need_operator_for(settings.max_body.is_some_and(|size| size > BODY), "raise max_body")?;
+    caller.scope(Right::Own, settings.tenant.clone())?;
+    Invalid::unless(caller.sees(settings.tenant.as_ref()), "tenant", "names are in lower case")?;
+    let is_own_endpoint = registry.tenants.contains_key(&id);
+    Invalid::unless(
+        !is_own_endpoint || settings.provider == AUTO_PROVIDER,
+        "provider",
+        "a tenant's own endpoint has the provider `auto`",
+    )?;
+
+    let (replaces, source_id) = (existing.as_ref().map(|source| source.version), id.clone());
+    let prepared = caller.gateway.blocking(move |gateway| {
+        let kept = existing.map(|source| gateway.kept_credentials(&source)).transpose()?.flatten();
+        Ok(Prepared::source(&source_id, settings, &Resolver::NONE, kept.as_deref())?)
+    });
+    caller.gateway.save(prepared.await?, replaces, &caller.by).await?;
+    Ok(stored(replaces, get_source(caller, Path(id)).await?))
+}
+
+/// Delete a source; its deliveries stay
+#[utoipa::path(delete, path = "/v1/sources/{id}", params(("id" = String, Path)), responses((status = 204)))]
+pub async fn delete_source(caller: Caller, Path(id): Path<Text>) -> Answer<StatusCode> {
+    let owner = caller.reach_source(Right::Own, &id)?.settings.owner().cloned();
+    caller.gateway.delete(Kind::Source, owner, id, &caller.by).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,88 @@
+//! API tokens.
+
+use axum::Json;
+use hookledger_actors::clock;
+use hookledger_actors::configuration::Hidden;
+use hookledger_schemas::event::Kind;
+use hookledger_schemas::settings::{Invalid, Role, TargetKind, Token};
+use hookledger_schemas::{Span, Text, Time};
+use http::StatusCode;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Answer;
+use super::access::{Caller, Right};
+use super::input::{Input, Parameters, Path};
+use super::paging::{List, Paging};
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TokenRequest {
+    name: String,
+    role: Role,
+    tenant: Option<Text>,
+    /// For a consumer. It may be left out when the tenant has just one pull target.
+    target: Option<Text>,
+    /// A time, or a length of time from now such as `90d`. Never, if left out.
+    expires: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct NewToken {
+    id: Text,
+    #[schema(value_type = String)]
+    token: Hidden,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct TokenView {
+    id: Text,
+    #[serde(flatten)]
+    token: Token,
+}
+
+fn expiry(text: &str) -> Result<Time, Invalid> {
+    let now = clock::now();
+    let time = text.parse::<Time>().or_else(|cause| text.parse::<Span>().map(|span| now + span).map_err(|_| cause));
+    let time = time.map_err(|cause| Invalid::new("expires", format_args!("{cause}, nor a length of time")))?;
+    Invalid::unless(time > now, "expires", "it is in the past").map(|()| time)
+}
+
+/// List tokens
+#[utoipa::path(get, path = "/v1/tokens", params(("tenant" = Option<String>, Query), Paging), responses((status = 200, body = List<TokenView>)))]
+pub async fn list_tokens(caller: Caller, mut parameters: Parameters) -> Answer<Json<List<TokenView>>> {
+    let scope = caller.scope(Right::ReadTokens, parameters.take::<String>("tenant")?.map(Text::from))?;
+    let registry = caller.gateway.registry();
+    let mut tokens: Vec<_> =
+        registry.tokens.values().filter(|issued| scope.is_none() || issued.token.tenant == scope).collect();
+    tokens.sort_by_key(|issued| &issued.id);
+    let named = tokens.into_iter().map(|issued| (&issued.id, &issued.token));
+    Paging::only(parameters)?.by_name(named, |id, token| Ok(TokenView { id: id.clone(), token: token.clone() }))
+}
+
+/// Issue a token, shown once
+#[utoipa::path(post, path = "/v1/tokens", request_body = TokenRequest, responses((status = 201, body = NewToken)))]
+pub async fn issue_token(caller: Caller, input: Input) -> Answer<(StatusCode, Json<NewToken>)> {
+    caller.need(Right::Own)?;
+    let TokenRequest { name, role, tenant, mut target, expires } = input.parse()?;
+    let tenant = caller.scope(Right::Own, tenant)?;
+    caller.need_operator_for(!role.is_within_a_tenant(), "issue a token for the whole deployment")?;
+    if let (Role::Consumer, None, Some(state)) =
+        (role, &target, tenant.as_ref().and_then(|id| caller.gateway.registry().tenants.get(id).cloned()))
+    {
+        let mut pulls = state.targets.iter().filter(|(_, target)| target.settings.kind == TargetKind::Pull);
+        target = pulls.next().filter(|_| pulls.next().is_none()).map(|(id, _)| id.clone());
+    }
+    let token = Token { name, role, tenant, target, expires: expires.as_deref().map(expiry).transpose()? };
+    let (id, token) = caller.gateway.issue_token(token, &caller.by).await?;
+    Ok((StatusCode::CREATED, Json(NewToken { id, token })))
+}
+
+/// Revoke a token
+#[utoipa::path(delete, path = "/v1/tokens/{id}", params(("id" = String, Path)), responses((status = 204)))]
+pub async fn revoke_token(caller: Caller, Path(id): Path<Text>) -> Answer<StatusCode> {
+    let found = caller.gateway.registry().token(&id).cloned();
+    let issued = caller.reach(Right::Own, "token", found, |issued| issued.token.tenant.as_ref())?;
+    caller.gateway.delete(Kind::Token, issued.token.tenant.clone(), id, &caller.by).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,240 @@
+//! Reads the configuration file and the variables that stand for sources. Every error names the file, line and cause.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow, bail, ensure};
+use hookledger_actors::configuration::{Prepared, Resolver};
+use hookledger_schemas::command::{Declined, Object};
+use hookledger_schemas::settings::{
+    AUTO_PROVIDER, BUILT_IN_SOURCES, Confidential, Invalid, Retention, Route, Several, Source, Target, Tenant,
+    check_name,
+};
+use hookledger_schemas::{DEFAULT_TENANT, check_declarations};
+use ipnet::IpNet;
+use secrecy::SecretString;
+use serde::Deserialize;
+use toml::de::DeTable;
+
+pub const DEFAULT_FILE: &str = "hookledger.toml";
+const DEFAULT_ENVIRONMENT: &str = "prod";
+
+#[derive(Clone, clap::Args)]
+pub struct ConfigArgument {
+    /// The configuration file [default: hookledger.toml, if there is one]
+    #[arg(long, env = "HOOKLEDGER_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Written {
+    public_url: Option<String>,
+    admin_url: Option<String>,
+    trusted_proxies: Several<String>,
+    environment: Option<String>,
+    retention: Option<Retention>,
+    tenants: BTreeMap<String, Tenant>,
+    sources: BTreeMap<String, Source>,
+    targets: BTreeMap<String, Target>,
+    routes: BTreeMap<String, Route>,
+}
+
+/// What the HTTP layer needs of the file.
+#[derive(Default)]
+pub struct Site {
+    pub public_url: Option<String>,
+    pub admin_url: Option<String>,
+    pub trusted_proxies: Vec<IpNet>,
+}
+
+pub struct Config {
+    pub site: Site,
+    pub environment: String,
+    pub declared: Vec<Prepared>,
+    pub warnings: Vec<String>,
+    pub places: Places,
+}
+
+/// Where each declared object is written, in their order.
+pub struct Places(Vec<String>);
+
+impl Places {
+    pub fn explain(&self, declined: &Declined) -> anyhow::Error {
+        match declined {
+            Declined::BadDeclaration { index, cause } => anyhow!("{}: {cause}", self.0[*index]),
+            other => anyhow!("{other}"),
+        }
+    }
+}
+
+impl ConfigArgument {
+    pub fn path(&self) -> Option<&Path> {
+        self.config.as_deref().or(Some(Path::new(DEFAULT_FILE)).filter(|path| path.exists()))
+    }
+
+    pub fn load(&self) -> anyhow::Result<Config> {
+        let read =
+            |path: &Path| std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()));
+        let text = self.path().map(read).transpose()?.unwrap_or_default();
+        Document::parse(self.path().unwrap_or(Path::new(DEFAULT_FILE)), text.trim_start_matches('\u{feff}'))?.read()
+    }
+}
+
+struct Document<'a> {
+    path: &'a Path,
+    text: &'a str,
+    table: DeTable<'a>,
+    line_starts: Vec<usize>,
+}
+
+impl<'a> Document<'a> {
+    fn parse(path: &'a Path, text: &'a str) -> anyhow::Result<Self> {
+        let line_starts = text.match_indices('\n').map(|(offset, _)| offset + 1).collect();
+        let mut document = Self { path, text, table: DeTable::new(), line_starts };
+        document.table = DeTable::parse(text).map_err(|error| document.syntax(&error))?.into_inner();
+        Ok(document)
+    }
+
+    /// Only the message is shown: the library's own rendering quotes the line, which may hold a secret.
+    fn syntax(&self, error: &toml::de::Error) -> anyhow::Error {
+        anyhow!("{}: {}", self.at(error.span().map_or(0, |span| span.start)), error.message())
+    }
+
+    fn at(&self, offset: usize) -> String {
+        format!("{}:{}", self.path.display(), self.line_starts.partition_point(|start| *start <= offset) + 1)
+    }
+
+    /// The offset of the deepest of these keys that the file has.
+    fn offset(&self, keys: &[&str]) -> usize {
+        let (mut table, mut offset) = (Some(&self.table), 0);
+        for key in keys {
+            let Some((name, value)) = table.and_then(|table| table.get_key_value(*key)) else { break };
+            (table, offset) = (value.get_ref().as_table(), name.span().start);
+        }
+        offset
+    }
+
+    fn invalid(&self, within: &[&str], invalid: &Invalid) -> anyhow::Error {
+        let keys = [within, &[invalid.field]].concat();
+        anyhow!("{}: {}: {}", self.at(self.offset(&keys)), keys.join("."), invalid.cause)
+    }
+
+    fn resolve(&self, reference: &Confidential) -> Result<SecretString, String> {
+        let text = match reference {
+            Confidential::Given(text) => return Ok(text.clone()),
+            Confidential::Env(name) => std::env::var(name).map_err(|error| match error {
+                std::env::VarError::NotPresent => format!("the variable {name} is not set"),
+                std::env::VarError::NotUnicode(_) => format!("the variable {name} is not UTF-8"),
+            }),
+            Confidential::File(path) => {
+                let path = self.path.with_file_name(path);
+                std::fs::read_to_string(&path).map_err(|error| format!("cannot read {}: {error}", path.display()))
+            }
+        };
+        text.map(SecretString::from)
+    }
+
+    fn read(&self) -> anyhow::Result<Config> {
+        let mut written: Written = toml::from_str(self.text).map_err(|error| self.syntax(&error))?;
+        let site = site(&written).map_err(|invalid| self.invalid(&[], &invalid))?;
+        let environment = written.environment.take().unwrap_or(DEFAULT_ENVIRONMENT.into());
+        check_name("environment", &environment).map_err(|invalid| self.invalid(&[], &invalid))?;
+        let warnings = warnings(&written);
+        let (declared, places): (Vec<_>, _) = self.objects(written)?.into_iter().unzip();
+        let places = Places(places);
+        let objects: Vec<Object> = declared.iter().map(|prepared| prepared.object.clone()).collect();
+        check_declarations(&objects).map_err(|declined| places.explain(&declined))?;
+        Ok(Config { site, environment, declared, warnings, places })
+    }
+
+    /// Each object with its place, in an order in which none comes before one that it names.
+    fn objects(&self, written: Written) -> anyhow::Result<Vec<(Prepared, String)>> {
+        let resolve = |reference: &Confidential| self.resolve(reference);
+        let resolver = Resolver(&resolve);
+        let mut objects = Vec::new();
+        for name in BUILT_IN_SOURCES.into_iter().filter(|name| !written.sources.contains_key(*name)) {
+            objects.extend(source_from_variable(name, &resolver)?);
+        }
+        let mut add = |section: &str, id: &str, prepared: Result<Prepared, Invalid>| {
+            let prepared = prepared.map_err(|invalid| self.invalid(&[section, id], &invalid))?;
+            objects.push((prepared, format!("{}: {section}.{id}", self.at(self.offset(&[section, id])))));
+            anyhow::Ok(())
+        };
+        for (id, tenant) in &written.tenants {
+            add("tenants", id, Prepared::tenant(id, tenant.clone()))?;
+        }
+        for (id, mut source) in written.sources {
+            if source.provider == AUTO_PROVIDER && written.tenants.contains_key(&id) {
+                source.tenant.get_or_insert_with(|| id.as_str().into());
+            }
+            add("sources", &id, Prepared::source(&id, source, &resolver, None))?;
+        }
+        for (id, target) in written.targets {
+            add("targets", &id, Prepared::target(&id, target, &resolver, None))?;
+        }
+        let mut routes: Vec<_> = written.routes.into_iter().collect();
+        routes.sort_by_cached_key(|(id, _)| self.offset(&["routes", id]));
+        let mut written_before = BTreeMap::new();
+        for (id, mut route) in routes {
+            let rank = written_before.entry(route.tenant.clone().unwrap_or(DEFAULT_TENANT.into())).or_insert(0);
+            *rank += 1;
+            route.order.get_or_insert(*rank);
+            add("routes", &id, Prepared::route(&id, route))?;
+        }
+        Ok(objects)
+    }
+}
+
+fn source_from_variable(name: &str, resolver: &Resolver) -> anyhow::Result<Option<(Prepared, String)>> {
+    let variable = format!("{}_WEBHOOK_SECRET", name.to_ascii_uppercase());
+    if std::env::var_os(&variable).is_none() {
+        return Ok(None);
+    }
+    let secret = Some(Several(vec![Confidential::Env(variable.clone())]));
+    match Prepared::source(name, Source { shared: true, secret, ..Source::new(name, DEFAULT_TENANT) }, resolver, None) {
+        Ok(prepared) => Ok(Some((prepared, variable))),
+        Err(invalid) => bail!(invalid.cause),
+    }
+}
+
+fn site(written: &Written) -> Result<Site, Invalid> {
+    let base = |field, url: &Option<String>| {
+        let checked = url
+            .as_deref()
+            .map(|url| hookledger_outbound::check_url(url, true).map(|_| url.trim_end_matches('/').to_owned()));
+        checked.transpose().map_err(|error| Invalid::new(field, error))
+    };
+    let network = |text: &String| {
+        let parsed = text.parse().or_else(|_| text.parse::<std::net::IpAddr>().map(IpNet::from));
+        parsed.map_err(|_| {
+            Invalid::new("trusted_proxies", format_args!("{text:?} is not an address or a range such as 10.0.0.0/8"))
+        })
+    };
+    Ok(Site {
+        public_url: base("public_url", &written.public_url)?,
+        admin_url: base("admin_url", &written.admin_url)?,
+        trusted_proxies: written.trusted_proxies.0.iter().map(network).collect::<Result<_, _>>()?,
+    })
+}
+
+fn warnings(written: &Written) -> Vec<String> {
+    let is_secretless = |source: &Source| source.secret.is_none() && !source.provider.eq_ignore_ascii_case("open");
+    let secretless = written.sources.iter().filter(|(_, source)| is_secretless(source));
+    let mut warnings: Vec<_> =
+        secretless.map(|(id, _)| format!("the source {id} has no secret, so it is disabled")).collect();
+    let own = written
+        .sources
+        .values()
+        .map(|source| source.retention)
+        .chain(written.tenants.values().map(|tenant| tenant.retention));
+    if own.chain([written.retention]).flatten().any(|retention| retention.asks_for_erasure()) {
+        warnings.push("this version does not enforce retention: every payload is kept".into());
+    }
+    warnings
+}
+
+pub fn check_store(url: Option<&str>) -> anyhow::Result<()> {
+    ensure!(url.is_none_or(|url| url == "embedded"), "this version has only the embedded store; leave out --store");
+    Ok(())
+}

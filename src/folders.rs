@@ -1,0 +1,149 @@
+//! The data and keys folders: making them for a new ledger, and refusing a pair that does not belong together.
+
+use std::fs::{DirBuilder, File, OpenOptions};
+use std::io::Write;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, bail, ensure};
+use hookledger_actors::configuration::random_secret;
+use hookledger_store::{EmbeddedOptions, EmbeddedStore, Keyring, Store, TornTail};
+use secrecy::SecretString;
+
+pub const DEFAULT_KEYS: &str = "hookledger-keys";
+const KEYRING_VARIABLE: &str = "HOOKLEDGER_KEYRING";
+const TOKEN_VARIABLE: &str = "HOOKLEDGER_ADMIN_TOKEN";
+const KEYRING_FILE: &str = "keyring";
+const TOKEN_FILE: &str = "admin.token";
+/// Written once the log has begun. It tells keys whose log is missing from keys that were provided beforehand.
+const LEDGER_FILE: &str = "ledger.id";
+
+#[derive(Clone, clap::Args)]
+pub struct Folders {
+    /// The folder of the log and the projections
+    #[arg(long, env = "HOOKLEDGER_DATA", default_value = "hookledger-data", value_name = "DIR")]
+    pub data: PathBuf,
+    /// The folder of the keyring and the admin token
+    #[arg(long, env = "HOOKLEDGER_KEYS", default_value = DEFAULT_KEYS, value_name = "DIR")]
+    pub keys: PathBuf,
+}
+
+pub struct Opened {
+    pub store: Arc<EmbeddedStore>,
+    pub keyring: Keyring,
+    pub torn_tail: Option<TornTail>,
+}
+
+impl Folders {
+    pub fn log(&self) -> PathBuf {
+        self.data.join("log")
+    }
+
+    pub fn projections(&self) -> PathBuf {
+        self.data.join("projections")
+    }
+
+    pub fn has_log(&self) -> bool {
+        EmbeddedStore::exists(&self.log())
+    }
+
+    /// Opens and locks the log. The log is made before its keys, so keys without a log always mean that it is missing.
+    pub fn open(&self) -> anyhow::Result<Opened> {
+        let (data, keys) = (self.data.display(), self.keys.display());
+        let has_begun = self.keys.join(LEDGER_FILE).exists();
+        let missing_ledger = || {
+            format!(
+                "{keys} holds the keys of a ledger, but {data} has no log. Mount or restore the data folder; \
+                 to begin a new ledger, give another --keys"
+            )
+        };
+        if !self.has_log() {
+            ensure!(!has_begun && !self.keys.join(KEYRING_FILE).exists(), missing_ledger());
+            make_folder(&self.data)?;
+        }
+        let (store, recovery) = EmbeddedStore::open(&self.log(), EmbeddedOptions::default())?;
+        if let Some(tail) = &recovery.torn_tail {
+            let file = tail.saved_as.display().to_string();
+            tracing::warn!(bytes = tail.bytes, file, "the log ended in a torn write, which has been set aside");
+        }
+        if store.head()? == 0 {
+            ensure!(!has_begun, missing_ledger());
+            self.make_keys()?;
+        }
+        let Some(text) = given_or_stored(KEYRING_VARIABLE, &self.keys.join(KEYRING_FILE))? else {
+            bail!(
+                "{data} holds a ledger, but its keyring is not in {keys}. Mount or restore the keys, or set {KEYRING_VARIABLE}"
+            );
+        };
+        let keyring =
+            Keyring::parse(secrecy::ExposeSecret::expose_secret(&text)).context("the keyring cannot be read")?;
+        Ok(Opened { store: Arc::new(store), keyring, torn_tail: recovery.torn_tail })
+    }
+
+    fn make_keys(&self) -> anyhow::Result<()> {
+        let is_given = |variable| std::env::var_os(variable).is_some();
+        if is_given(KEYRING_VARIABLE) && is_given(TOKEN_VARIABLE) {
+            return Ok(());
+        }
+        make_folder(&self.keys)?;
+        if !is_given(KEYRING_VARIABLE) {
+            write_unless_there(&self.keys.join(KEYRING_FILE), &Keyring::generate().to_text())?;
+        }
+        write_unless_there(&self.keys.join(TOKEN_FILE), random_secret().expose())
+    }
+
+    /// Notes beside the keys which ledger they are for.
+    pub fn claim_keys(&self, ledger: uuid::Uuid) {
+        // The folder may be absent or mounted read-only, and then there is nothing to be misled by.
+        drop(write_unless_there(&self.keys.join(LEDGER_FILE), &ledger.to_string()));
+    }
+}
+
+/// Where the admin token is taken from, for people.
+pub fn admin_token_place(keys: &Path) -> String {
+    match std::env::var_os(TOKEN_VARIABLE) {
+        Some(_) => TOKEN_VARIABLE.into(),
+        None => keys.join(TOKEN_FILE).display().to_string(),
+    }
+}
+
+pub fn admin_token(keys: &Path) -> anyhow::Result<SecretString> {
+    let file = keys.join(TOKEN_FILE);
+    given_or_stored(TOKEN_VARIABLE, &file)?
+        .with_context(|| format!("there is no admin token: set {TOKEN_VARIABLE}, or put one in {}", file.display()))
+}
+
+fn given_or_stored(variable: &str, file: &Path) -> anyhow::Result<Option<SecretString>> {
+    let (text, place) = match std::env::var(variable) {
+        Err(std::env::VarError::NotPresent) if !file.exists() => return Ok(None),
+        Err(std::env::VarError::NotPresent) => {
+            let place = file.display().to_string();
+            (std::fs::read_to_string(file).with_context(|| format!("cannot read {place}"))?, place)
+        }
+        given => (given.ok().with_context(|| format!("{variable} is not UTF-8"))?, variable.into()),
+    };
+    let text = text.trim_start_matches('\u{feff}').trim();
+    ensure!(!text.is_empty(), "{place} is empty");
+    Ok(Some(text.into()))
+}
+
+fn make_folder(folder: &Path) -> anyhow::Result<()> {
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
+    made.and_then(|()| File::open(folder.join(".."))?.sync_all())
+        .with_context(|| format!("cannot make {}", folder.display()))?;
+    write_unless_there(&folder.join(".gitignore"), "*")
+}
+
+/// Writes one line, privately and durably, whole or not at all.
+fn write_unless_there(path: &Path, line: &str) -> anyhow::Result<()> {
+    let write = || {
+        let draft = path.with_extension("new");
+        let mut file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+        writeln!(file, "{}", line.trim_end())?;
+        file.sync_all()?;
+        std::fs::rename(&draft, path)?;
+        File::open(path.with_file_name("."))?.sync_all()
+    };
+    if path.exists() { Ok(()) } else { write().with_context(|| format!("cannot write {}", path.display())) }
+}
