@@ -53,7 +53,7 @@ impl fmt::Display for Queue {
         match &self.step {
             Step::Route => write!(formatter, "{}", self.tenant),
             Step::Send { target, generation } => write!(formatter, "{}/{target}@{generation}", self.tenant),
-            Step::Turn { generation, key } => write!(formatter, "{generation}#{key}"),
+            Step::Turn { generation, key } => write!(formatter, "{}/{generation}#{key}", self.tenant),
         }
     }
 }
