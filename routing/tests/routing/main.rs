@@ -1,0 +1,5 @@
+mod conditions;
+mod filters;
+mod recorded;
+mod support;
+mod templates;
