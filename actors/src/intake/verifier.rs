@@ -73,7 +73,8 @@ impl Verifiers {
     }
 
     fn pool(&self, provider: &Provider) -> &Pool {
-        &self.pools[providers::all().element_offset(provider).expect("providers come from the catalog")]
+        let index = providers::all().iter().position(|listed| listed.name == provider.name);
+        &self.pools[index.expect("providers come from the catalog")]
     }
 
     pub fn queued(&self, provider: &Provider) -> usize {
