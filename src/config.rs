@@ -79,6 +79,22 @@ impl ConfigArgument {
         let text = self.path().map(read).transpose()?.unwrap_or_default();
         Document::parse(self.path().unwrap_or(Path::new(DEFAULT_FILE)), text.trim_start_matches('\u{feff}'))?.read()
     }
+
+    /// The file's sources, each with its first secret or why that cannot be had. Nothing else is checked, so a
+    /// sender needs only the variable of the source that it signs for.
+    #[expect(clippy::type_complexity, reason = "the one caller takes it apart at once")]
+    pub fn sources(&self) -> anyhow::Result<BTreeMap<String, (Source, Result<SecretString, String>)>> {
+        let Some(path) = self.path() else { return Ok(BTreeMap::new()) };
+        let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let document = Document::parse(path, text.trim_start_matches('\u{feff}'))?;
+        let written: Written = toml::from_str(document.text).map_err(|error| document.syntax(&error))?;
+        let with_secret = |(id, source): (String, Source)| {
+            let first = source.secret.as_ref().and_then(|secrets| secrets.0.first());
+            let secret = first.map_or(Err(format!("the source {id} has none")), |first| document.resolve(first));
+            (id, (source, secret))
+        };
+        Ok(written.sources.into_iter().map(with_secret).collect())
+    }
 }
 
 struct Document<'a> {
