@@ -11,6 +11,7 @@ use serde::Deserializer as _;
 use serde::de::Visitor;
 
 use crate::body::to_text;
+use crate::nesting::container_length;
 
 /// The text from the start of one value to the end of the document; empty when the value is absent.
 #[derive(Clone, Copy, Default)]
@@ -98,22 +99,10 @@ impl<'a> Json<'a> {
     }
 
     fn length(self) -> Option<usize> {
-        if !matches!(self.0.first()?, b'"' | b'{' | b'[') {
-            return self.0.iter().position(|byte| b",]}".contains(byte) || byte.is_ascii_whitespace());
-        }
-        let (mut at, mut depth) = (0, 0_usize);
-        loop {
-            let byte = *self.0.get(at)?;
-            at += 1;
-            match byte {
-                b'"' => at += string_end(&self.0[at..])?,
-                b'{' | b'[' => depth += 1,
-                b'}' | b']' => depth -= 1,
-                _ => {}
-            }
-            if depth == 0 {
-                return Some(at);
-            }
+        match self.0.first()? {
+            b'{' | b'[' => container_length(self.0),
+            b'"' => Some(1 + string_end(&self.0[1..])?),
+            _ => self.0.iter().position(|byte| b",]}".contains(byte) || byte.is_ascii_whitespace()),
         }
     }
 }

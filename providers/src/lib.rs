@@ -8,6 +8,7 @@ mod catalog;
 mod custom;
 mod fields;
 mod json;
+mod nesting;
 mod provider;
 mod redact;
 mod refusal;
