@@ -18,13 +18,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let code = match cli::Arguments::parse().run().await {
-        Ok(()) => 0,
-        Err(error) => {
-            eprintln!("hookledger: {error:#}");
-            1
-        }
-    };
+    let code = cli::Arguments::parse().run().await.map_or_else(cli::report, |()| 0);
     // Returning would wait for every blocking thread, even one stuck on a dead disk.
     std::process::exit(code)
 }

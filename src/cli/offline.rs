@@ -1,28 +1,49 @@
 //! The commands that need no running gateway.
 
+use std::io::{ErrorKind, Write};
+use std::path::Path;
 use std::time::Instant;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use hookledger_actors::Ledger;
 use hookledger_schemas::event::Kind;
 use hookledger_store::Store;
-use indicatif::ProgressBar;
 
-use crate::config::ConfigArgument;
+use super::output::{self, counted, progress_bar, remark};
+use crate::config::{ConfigArgument, DEFAULT_FILE};
 use crate::folders::Folders;
+
+pub fn init(argument: &ConfigArgument) -> anyhow::Result<()> {
+    let path = argument.path().unwrap_or(Path::new(DEFAULT_FILE));
+    let shown = path.display();
+    match std::fs::File::create_new(path).and_then(|mut file| file.write_all(include_bytes!("starter.toml"))) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+            bail!("{shown} is there already, and was left as it is; --config names another file")
+        }
+        written => written.with_context(|| format!("cannot write {shown}"))?,
+    }
+    let option = if path == DEFAULT_FILE { String::new() } else { format!(" --config {shown}") };
+    output::line(format_args!(
+        "Wrote {shown}. To take a first webhook:\n\n  \
+         export GITHUB_WEBHOOK_SECRET=$(openssl rand -hex 32)\n  \
+         hookledger serve{option} &\n  \
+         hookledger send\n  \
+         hookledger deliveries\n\n\
+         Then declare your own sources and targets in the file, and run `hookledger check{option}`."
+    ))
+}
 
 pub fn check(argument: &ConfigArgument) -> anyhow::Result<()> {
     let path = argument.path().context("there is no hookledger.toml here; `hookledger init` writes one")?;
     let config = argument.load()?;
     for warning in &config.warnings {
-        eprintln!("warning: {warning}");
+        remark(format_args!("warning: {warning}"));
     }
     let counts = [Kind::Source, Kind::Tenant, Kind::Target, Kind::Route].map(|kind| {
         let count = config.declared.iter().filter(|declared| declared.object.kind() == kind).count();
-        format!("{count} {kind}{}", if count == 1 { "" } else { "s" })
+        counted(count as u64, kind.word(), &format!("{kind}s"))
     });
-    println!("{} is valid: {}", path.display(), counts.join(", "));
-    Ok(())
+    output::line(format_args!("{} is valid: {}", path.display(), counts.join(", ")))
 }
 
 pub fn rebuild(folders: &Folders) -> anyhow::Result<()> {
@@ -34,12 +55,11 @@ pub fn rebuild(folders: &Folders) -> anyhow::Result<()> {
         std::fs::remove_dir_all(&projections).with_context(|| format!("cannot delete {}", projections.display()))?;
     }
     let head = opened.store.head()?;
-    let bar = ProgressBar::new(head);
+    let bar = progress_bar(head);
     let ledger =
         Ledger::open(opened.store.clone(), opened.keyring, &projections, None, &mut |at| bar.set_position(at))?;
     ledger.save()?;
     opened.store.close()?;
     bar.finish_and_clear();
-    println!("Folded {head} events in {:.2} s.", began.elapsed().as_secs_f64());
-    Ok(())
+    output::line(format_args!("Folded {head} events in {:.2} s.", began.elapsed().as_secs_f64()))
 }

@@ -1,0 +1,87 @@
+//! The options that choose deliveries.
+
+use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
+use hookledger_actors::clock;
+use hookledger_schemas::settings::check_name;
+use hookledger_schemas::{Span, Time};
+
+/// No value may be empty: an unset shell variable must not widen a query.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Filters")]
+pub struct Filter {
+    /// Of this tenant
+    #[arg(long, value_parser = name)]
+    tenant: Option<String>,
+    /// From this source
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+    source: Option<String>,
+    /// From this provider
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+    provider: Option<String>,
+    /// Of this event type, such as push
+    #[arg(long, visible_alias = "event", value_name = "TYPE", value_parser = NonEmptyStringValueParser::new())]
+    event_type: Option<String>,
+    /// With this status
+    #[arg(long, ignore_case = true, value_parser = one_of(["pending", "processed", "failed", "ignored", "unknown"]))]
+    status: Option<String>,
+    /// With this trust mode
+    #[arg(long, ignore_case = true, value_name = "MODE", value_parser = one_of(["signed", "token", "open"]))]
+    trust_mode: Option<String>,
+    /// With this id of the sender's
+    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
+    external_id: Option<String>,
+    /// Received at or after this: 1h (ago), 2027-01-02 or 2027-01-02T08:00:00Z
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    since: Option<String>,
+    /// Received before this
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    until: Option<String>,
+    /// With this text in the payload, in any letter case
+    #[arg(long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
+    contains: Option<String>,
+    /// As things were at this log position or time
+    #[arg(long, value_name = "POSITION|TIME", value_parser = position_or_moment)]
+    as_of: Option<String>,
+}
+
+impl Filter {
+    /// By the API's names.
+    pub fn fields(&self) -> [(&'static str, Option<&str>); 11] {
+        [
+            ("tenant", &self.tenant),
+            ("source", &self.source),
+            ("provider", &self.provider),
+            ("event_type", &self.event_type),
+            ("status", &self.status),
+            ("trust_mode", &self.trust_mode),
+            ("external_id", &self.external_id),
+            ("since", &self.since),
+            ("until", &self.until),
+            ("contains", &self.contains),
+            ("as_of", &self.as_of),
+        ]
+        .map(|(name, value)| (name, value.as_deref()))
+    }
+}
+
+fn one_of<const COUNT: usize>(words: [&'static str; COUNT]) -> impl TypedValueParser<Value = String> {
+    PossibleValuesParser::new(words).map(|word| word.to_ascii_lowercase())
+}
+
+/// A tenant's or a target's name, which is safe in a path.
+pub fn name(text: &str) -> Result<String, String> {
+    let name = text.to_ascii_lowercase();
+    check_name("name", &name).map_err(|invalid| invalid.cause.to_string())?;
+    Ok(name)
+}
+
+/// A bare number is refused: it might be a year, a Unix time or a count of seconds.
+fn moment(text: &str) -> Result<String, String> {
+    let ago = text.parse::<Span>().ok().filter(|_| text.trim().parse::<f64>().is_err());
+    let time = ago.map_or_else(|| text.parse(), |ago| Ok(Time(clock::now().0.saturating_sub(ago.0))));
+    time.map(|time| time.to_string()).map_err(|cause| format!("{cause}, nor a length of time such as 1h"))
+}
+
+fn position_or_moment(text: &str) -> Result<String, String> {
+    text.parse::<u64>().map(|position| position.to_string()).or_else(|_| moment(text))
+}

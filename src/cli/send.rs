@@ -1,0 +1,228 @@
+//! `hookledger send`
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow, bail, ensure};
+use bytes::Bytes;
+use hookledger_actors::clock;
+use hookledger_outbound::Truncated;
+use hookledger_providers::{self as providers, Provider, Secret, Trust};
+use hookledger_schemas::settings::{BUILT_IN_SOURCES, Source};
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderName, HeaderValue, Response, Uri};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::{Value, json};
+
+use super::bad_usage;
+use super::client::{self, TIMEOUT};
+use super::output::{self, Format, printable};
+use crate::config::ConfigArgument;
+
+const DEFAULT_PROVIDER: &str = "github";
+/// How much is shown of an answer that is not the gateway's, which may be a whole page.
+const SHOWN_CHARACTERS: usize = 500;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A source of the local gateway, or any URL [default: github, or the file's only source]
+    #[arg(value_name = "SOURCE|URL", value_parser = destination)]
+    destination: Option<Destination>,
+    /// Sign as this provider [default: the source's]
+    #[arg(long, value_parser = provider)]
+    provider: Option<&'static Provider>,
+    /// The secret [default: the source's]. Other users can see an argument, so prefer the variable or a file
+    #[arg(long, env = "HOOKLEDGER_SECRET", hide_env_values = true)]
+    secret: Option<SecretString>,
+    /// Read the secret from this file
+    #[arg(long, value_name = "FILE")]
+    secret_file: Option<PathBuf>,
+    /// The event type, such as pull_request
+    #[arg(long, value_name = "TYPE", value_parser = label)]
+    event: Option<String>,
+    /// The sender's id for it; the same id again is a duplicate [default: a new one]
+    #[arg(long, value_parser = label)]
+    id: Option<String>,
+    /// Send these bytes in place of a sample; - is standard input
+    #[arg(long, short)]
+    file: Option<PathBuf>,
+    /// The body's content type [default: JSON, or a form where the provider sends one]
+    #[arg(long, value_name = "TYPE")]
+    content_type: Option<HeaderValue>,
+    /// The gateway's address for webhooks
+    #[arg(long, env = "HOOKLEDGER_INGRESS", default_value = "127.0.0.1:8080", value_name = "ADDR")]
+    #[arg(value_parser = client::address)]
+    ingress: Uri,
+    #[command(flatten)]
+    config: ConfigArgument,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Clone)]
+enum Destination {
+    Source(String),
+    Url(Uri),
+}
+
+fn destination(text: &str) -> anyhow::Result<Destination> {
+    if text.contains([':', '/']) {
+        return client::address(text).map(Destination::Url);
+    }
+    let parts: Result<Vec<_>, _> = text.splitn(2, '.').map(super::filter::name).collect();
+    Ok(Destination::Source(parts.map_err(anyhow::Error::msg)?.join(".")))
+}
+
+fn provider(name: &str) -> Result<&'static Provider, &'static str> {
+    providers::find(&name.to_ascii_lowercase()).ok_or("there is no such provider; `hookledger providers` lists them")
+}
+
+fn label(text: &str) -> Result<String, &'static str> {
+    let fits = !text.is_empty() && !text.contains(char::is_control);
+    fits.then(|| text.into()).ok_or("it must not be empty or hold a control character")
+}
+
+pub async fn run(options: Options) -> anyhow::Result<()> {
+    let mut declared = options.config.sources()?;
+    let name = match &options.destination {
+        Some(Destination::Source(name)) => Some(name.clone()),
+        Some(Destination::Url(url)) => {
+            url.path().trim_end_matches('/').rsplit_once("/webhook/").map(|(_, name)| name.to_ascii_lowercase())
+        }
+        None => Some(options.likeliest_source(declared.iter().map(|(name, (source, _))| (name, source)))?),
+    };
+    let (source, own_secret) = name.as_ref().and_then(|name| declared.remove(name)).unzip();
+    let provider = options.provider(name.as_deref(), source.as_ref())?;
+    let secrets = match provider.trust {
+        Trust::Open => Vec::new(),
+        _ => vec![options.secret(provider, name.as_deref(), own_secret)?],
+    };
+    let (mut headers, body) = options.request(provider, source.as_ref())?;
+    let content_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    let signed = provider.sign(&secrets, content_type, &body, clock::now().seconds());
+    headers.extend(signed);
+
+    let url = match &options.destination {
+        Some(Destination::Url(url)) => url.clone(),
+        _ => {
+            let base = options.ingress.to_string();
+            client::address(&format!("{}/webhook/{}", base.trim_end_matches('/'), name.unwrap_or_default()))?
+        }
+    };
+    // The query is left out, since it may hold a token.
+    let shown = url.to_string().split('?').take(1).collect::<String>();
+    let sent = client::http_client(TIMEOUT)?.send(client::post(url, headers, body.into())).await;
+    let response = sent.map_err(|failure| match options.destination {
+        Some(Destination::Url(_)) => anyhow!("cannot post to {shown}: {}", failure.category),
+        _ => {
+            anyhow!("cannot post to {shown}: {}. Is `hookledger serve` running, and --ingress right?", failure.category)
+        }
+    })?;
+    report(&shown, &response, options.format)
+}
+
+impl Options {
+    fn likeliest_source<'a>(&self, declared: impl Iterator<Item = (&'a String, &'a Source)>) -> anyhow::Result<String> {
+        let usual = self.provider.map_or(DEFAULT_PROVIDER, |provider| provider.name);
+        let fits = |source: &Source| self.provider.is_none() || source.provider.eq_ignore_ascii_case(usual);
+        let names: Vec<_> = declared.filter(|(_, source)| fits(source)).map(|(name, _)| name.as_str()).collect();
+        let is_there = names.contains(&usual) || std::env::var_os(variable(usual)).is_some();
+        match names[..] {
+            [only] if !is_there => Ok(only.into()),
+            [_, _, ..] if !is_there => Err(bad_usage(format_args!("name a source: {}", names.join(", ")))),
+            _ => Ok(usual.into()),
+        }
+    }
+
+    fn provider(&self, name: Option<&str>, source: Option<&Source>) -> anyhow::Result<&'static Provider> {
+        let found = match (self.provider, source, name) {
+            (Some(given), ..) => Ok(given),
+            (_, Some(source), _) => provider(&source.provider).or(provider(DEFAULT_PROVIDER)),
+            (_, None, name) => provider(name.unwrap_or(DEFAULT_PROVIDER)),
+        };
+        found.map_err(|_| {
+            let name = name.unwrap_or_default();
+            anyhow!("the configuration file declares no source {name}; for another, give --provider and its secret")
+        })
+    }
+
+    /// `own` is what the file says, if it declares the source.
+    fn secret(
+        &self,
+        provider: &Provider,
+        name: Option<&str>,
+        own: Option<Result<SecretString, String>>,
+    ) -> anyhow::Result<Secret> {
+        let is_built_in = BUILT_IN_SOURCES.contains(&provider.name) && name.is_none_or(|name| name == provider.name);
+        let found = match (&self.secret_file, &self.secret, own) {
+            (Some(file), ..) => Ok(String::from_utf8(read(file)?).context("the secret is not UTF-8")?.into()),
+            (_, Some(given), _) => Ok(given.clone()),
+            (.., Some(own)) => own,
+            _ if is_built_in => {
+                let variable = variable(provider.name);
+                std::env::var(&variable).map(SecretString::from).map_err(|_| format!("{variable} is not set"))
+            }
+            _ => Err("the configuration file has none for it".into()),
+        };
+        let text = found.map_err(|cause| {
+            anyhow!("there is no secret to sign with: {cause}. HOOKLEDGER_SECRET or --secret-file also gives one")
+        })?;
+        let text = text.expose_secret().trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+        ensure!(!text.trim().is_empty(), "the secret is empty");
+        Ok(Secret::new(text))
+    }
+
+    fn request(&self, provider: &Provider, source: Option<&Source>) -> anyhow::Result<(HeaderMap, Vec<u8>)> {
+        let sample = |event, id| provider.sample(Some(event), id, self.file.as_ref().map(|_| Vec::new()));
+        for (option, value, other) in [("event", &self.event, sample("b", "a")), ("id", &self.id, sample("a", "b"))] {
+            if value.is_some() && other == sample("a", "a") {
+                let name = provider.name;
+                return Err(bad_usage(format_args!("--{option} would change nothing: {name} has no header for it")));
+            }
+        }
+        let id = self.id.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
+        let body = self.file.as_deref().map(read).transpose()?;
+        let (mut headers, body) = provider.sample(self.event.as_deref(), &id, body);
+        if let Some(name) = source.and_then(|source| source.id_header.as_ref()) {
+            headers.insert(name.parse::<HeaderName>().context("id_header")?, id.parse()?);
+        }
+        headers.extend(self.content_type.clone().map(|value| (CONTENT_TYPE, value)));
+        Ok((headers, body))
+    }
+}
+
+fn variable(provider: &str) -> String {
+    format!("{}_WEBHOOK_SECRET", provider.to_ascii_uppercase())
+}
+
+fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
+    if path != "-" {
+        return std::fs::read(path).with_context(|| format!("cannot read {}", path.display()));
+    }
+    let mut bytes = Vec::new();
+    std::io::stdin().read_to_end(&mut bytes).context("cannot read standard input")?;
+    Ok(bytes)
+}
+
+fn report(url: &str, response: &Response<Bytes>, format: Format) -> anyhow::Result<()> {
+    let (status, body) = (response.status(), String::from_utf8_lossy(response.body()));
+    ensure!(response.extensions().get::<Truncated>().is_none(), "{url} answered {status}, and then broke off");
+    let answer: Value = serde_json::from_str(&body).unwrap_or_default();
+    let id = response.headers().get("hookledger-id").and_then(|id| id.to_str().ok());
+    let printed = if format.json {
+        let duplicate = &answer["duplicate"];
+        output::json(&json!({"url": url, "status": status.as_u16(), "id": id, "duplicate": duplicate, "body": body}))
+    } else {
+        let said = match (id, answer["code"].as_str().zip(answer["detail"].as_str())) {
+            (Some(id), _) if answer["duplicate"] == true => format!("a duplicate of {id}"),
+            (Some(id), _) => format!("delivery {id}"),
+            (None, Some((code, detail))) => format!("{code}: {detail}"),
+            (None, None) => body.trim().chars().take(SHOWN_CHARACTERS).collect(),
+        };
+        output::line(format!("{status}  {}", printable(&said)).trim_end())
+    };
+    if !status.is_success() {
+        bail!("{url} did not take the webhook");
+    }
+    printed
+}
