@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::net::IpAddr;
 
 use hookledger_schemas::delivery::Delivery;
+use hookledger_schemas::event::Variant;
 use hookledger_schemas::registry::Account;
 use hookledger_schemas::{Digest, Key, Position};
 use hookledger_store::{Part, PartId, commitment, random};
@@ -47,23 +48,36 @@ impl Envelope<'_> {
 
 /// Names one stored request: a delivery's own, or a variant.
 #[derive(Clone, Copy)]
-pub struct Stored {
-    pub position: Position,
-    pub sealed: Digest,
+pub struct Stored<'a> {
+    position: Position,
+    sealed: Digest,
+    /// Where a redelivery of it may be kept, should it be damaged.
+    variants: &'a [(Position, Variant)],
 }
 
-impl Stored {
+impl<'a> Stored<'a> {
     /// The delivery's own request, then its variants.
-    pub fn all_of(delivery: &Delivery) -> impl Iterator<Item = Self> {
-        let variants =
-            delivery.variants.iter().map(|(position, variant)| Self { position: *position, sealed: variant.sealed });
-        std::iter::once(delivery.into()).chain(variants)
+    pub fn all_of(delivery: &'a Delivery) -> impl Iterator<Item = Self> {
+        let own = Self::from(delivery);
+        std::iter::once(own).chain(own.variants())
+    }
+
+    fn variants(self) -> impl Iterator<Item = Self> {
+        self.variants.iter().map(|(position, own)| Self { position: *position, sealed: own.sealed, variants: &[] })
     }
 }
 
-impl From<&Delivery> for Stored {
-    fn from(delivery: &Delivery) -> Self {
-        Self { position: delivery.position(), sealed: delivery.sealed }
+impl<'a> From<&'a Delivery> for Stored<'a> {
+    fn from(delivery: &'a Delivery) -> Self {
+        Self { position: delivery.position(), sealed: delivery.sealed, variants: &delivery.variants }
+    }
+}
+
+/// None in place of a damaged part.
+pub fn unless_damaged<T>(read: Result<T>) -> Result<Option<T>> {
+    match read {
+        Err(Error::Unreadable(_)) => Ok(None),
+        read => read.map(Some),
     }
 }
 
@@ -80,20 +94,53 @@ impl Ledger {
     }
 
     pub fn envelope(&self, stored: Stored) -> Result<Envelope<'static>> {
+        self.read_or_redelivered(stored, Self::own_envelope)
+    }
+
+    pub fn body(&self, stored: Stored) -> Result<Vec<u8>> {
+        self.read_or_redelivered(stored, Self::own_body)
+    }
+
+    fn own_envelope(&self, stored: Stored) -> Result<Envelope<'static>> {
         let packed = self.unseal(stored.position, ENVELOPE_SLOT, &stored.sealed.0)?;
         postcard::from_bytes(of_known_format(&packed)?).map_err(|error| Error::Unreadable(error.to_string()))
     }
 
-    pub fn body(&self, stored: Stored) -> Result<Vec<u8>> {
+    fn own_body(&self, stored: Stored) -> Result<Vec<u8>> {
         self.unseal(stored.position, BODY_SLOT, &stored.sealed.0)
+    }
+
+    /// A damaged part is read from a variant instead, if that provably has the same body.
+    fn read_or_redelivered<T>(&self, stored: Stored, read: fn(&Self, Stored) -> Result<T>) -> Result<T> {
+        let own = read(self, stored);
+        if let Err(Error::Unreadable(_)) = own {
+            for variant in stored.variants() {
+                let redelivered = || match self.has_body(stored, &self.own_body(variant)?)? {
+                    true => read(self, variant).map(Some),
+                    false => Ok(None),
+                };
+                if let Some(part) = unless_damaged(redelivered())?.flatten() {
+                    return Ok(part);
+                }
+            }
+        }
+        own
     }
 
     pub fn body_hash(&self, stored: Stored) -> Result<Digest> {
         Ok(Digest(hookledger_store::sha256(&self.body(stored)?)))
     }
 
+    /// Whether the request came with this body. Either of its parts is enough to tell.
     pub(crate) fn has_body(&self, stored: Stored, body: &[u8]) -> Result<bool> {
-        Ok(commitment(&self.envelope(stored)?.salt, body) == stored.sealed.0)
+        match unless_damaged(self.own_envelope(stored))? {
+            Some(envelope) => Ok(commitment(&envelope.salt, body) == stored.sealed.0),
+            None => Ok(self.own_body(stored)? == body),
+        }
+    }
+
+    pub(crate) fn is_readable(&self, stored: Stored) -> Result<bool> {
+        Ok(unless_damaged(self.envelope(stored).and_then(|_| self.body(stored)))?.is_some())
     }
 
     /// Seals a reason, a filter or credentials under a data key of its own.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::response::{IntoResponse, Response};
-use hookledger_actors::sealed::{Envelope, Stored};
+use hookledger_actors::sealed::{Envelope, Stored, unless_damaged};
 use hookledger_actors::search::Search;
 use hookledger_actors::{Error, Ledger};
 use hookledger_projections::Order;
@@ -85,14 +85,6 @@ pub struct SendView {
     /// The HTTP status of the last try.
     last_status: Option<u16>,
     last_error: Option<Text>,
-}
-
-/// None in place of a damaged part, which must not hide its delivery or break a list.
-fn unless_damaged<T>(read: Result<T, Error>) -> Result<Option<T>, Error> {
-    match read {
-        Err(Error::Unreadable(_)) => Ok(None),
-        read => read.map(Some),
-    }
 }
 
 impl Summary {
@@ -242,8 +234,10 @@ pub async fn get_payload(caller: Caller, Path(id): Path<String>, mut parameters:
     let delivery = caller.reach_delivery(Right::ReadPayloads, &id).await?;
     let variant = parameters.take("variant")?.unwrap_or(0);
     parameters.finish()?;
-    let stored = Stored::all_of(&delivery).nth(variant).ok_or_else(|| Problem::not_found("variant"))?;
-    let body = caller.gateway.blocking(move |gateway| gateway.ledger.body(stored)).await?;
+    let wanted = delivery.clone();
+    let body = (caller.gateway)
+        .blocking(move |gateway| Stored::all_of(&wanted).nth(variant).map(|own| gateway.ledger.body(own)).transpose());
+    let body = body.await?.ok_or_else(|| Problem::not_found("variant"))?;
     let read = PayloadRead { delivery: Some(delivery.id), count: 1, purpose: ReadPurpose::Download };
     caller.gateway.record(delivery.tenant.clone(), Data::PayloadRead(read), &caller.by).await?;
     // Never the sender's content type, with which a browser might run the payload.

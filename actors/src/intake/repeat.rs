@@ -11,25 +11,24 @@ use hookledger_schemas::limits::VARIANTS;
 
 use super::verifier::Seen;
 use super::{Inbound, Reception, Rejection};
-use crate::sealed::Stored;
+use crate::sealed::{Stored, unless_damaged};
 use crate::{Error, Gateway, Ledger, Result};
 
 #[derive(PartialEq)]
 enum Likeness {
     Known,
     Other,
-    /// The first body is damaged, so this one is worth keeping and is no conflict.
-    CannotTell,
+    /// It is, or may be, a body that has been damaged: worth keeping, and no conflict.
+    Lost,
 }
 
 fn compare(ledger: &Ledger, first: &Delivery, body: &[u8]) -> Result<Likeness> {
     let mut likeness = Likeness::Other;
     for stored in Stored::all_of(first) {
-        match ledger.has_body(stored, body) {
-            Ok(true) => return Ok(Likeness::Known),
-            Ok(false) => {}
-            Err(Error::Unreadable(_)) => likeness = Likeness::CannotTell,
-            Err(error) => return Err(error),
+        match unless_damaged(ledger.has_body(stored, body))? {
+            Some(true) if ledger.is_readable(stored)? => return Ok(Likeness::Known),
+            Some(true) | None => likeness = Likeness::Lost,
+            Some(false) => {}
         }
     }
     Ok(likeness)
