@@ -116,6 +116,8 @@ struct Signals {
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
+    // Before anything slow, since SIGHUP would otherwise end the process. The other two may: nothing needs draining yet.
+    let hang_up = signal(SignalKind::hangup())?;
     telemetry::start_logs()?;
     check_store(options.store.as_deref())?;
     let config = options.config.load()?;
@@ -148,11 +150,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         gateway.record(None, Data::TornTailSetAside(TornTailSetAside { bytes: tail.bytes, file }), "system").await?;
     }
     take_up(&node, &gateway, config).await?;
-    let mut signals = Signals {
-        terminate: signal(SignalKind::terminate())?,
-        interrupt: signal(SignalKind::interrupt())?,
-        hang_up: signal(SignalKind::hangup())?,
-    };
+    let mut signals =
+        Signals { terminate: signal(SignalKind::terminate())?, interrupt: signal(SignalKind::interrupt())?, hang_up };
     gateway.start_sending();
     announce(&node, &gateway, &options.folders, admin_address);
     node.gateway.get_or_init(|| gateway.clone());
