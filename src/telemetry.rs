@@ -6,7 +6,7 @@ use anyhow::{Context, bail};
 use bytes::Bytes;
 use hookledger_outbound::{Client, Policy};
 use opentelemetry_http::{HttpClient, HttpError};
-use opentelemetry_otlp::{SpanExporter, WithHttpConfig};
+use opentelemetry_otlp::{Protocol, SpanExporter, WithExportConfig, WithHttpConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 use tracing_subscriber::EnvFilter;
@@ -43,17 +43,21 @@ pub fn start_traces() -> anyhow::Result<Option<SdkTracerProvider>> {
     if !is_asked_for || variable("OTEL_SDK_DISABLED").as_deref() == Some("true") {
         return Ok(None);
     }
-    if variable("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL").or(variable("OTEL_EXPORTER_OTLP_PROTOCOL")).as_deref()
-        == Some("grpc")
-    {
-        // A cluster may set this for every pod, and webhooks matter more than traces.
-        tracing::error!("traces are off: OTLP over gRPC is not supported; use http/protobuf or http/json");
-        return Ok(None);
-    }
+    // Left to itself the library would default to JSON, which collectors need not accept.
+    let asked = variable("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL").or(variable("OTEL_EXPORTER_OTLP_PROTOCOL"));
+    let protocol = match asked.as_deref() {
+        None | Some("http/protobuf") => Protocol::HttpBinary,
+        Some("http/json") => Protocol::HttpJson,
+        // A cluster may ask every pod for gRPC, and webhooks matter more than traces.
+        Some(protocol) => {
+            tracing::error!(protocol, "traces are off: the OTLP protocol must be http/protobuf or http/json");
+            return Ok(None);
+        }
+    };
     let client = Client::new(Policy { allow_private: true, ..Policy::default() })?;
     let transport = Transport { client, runtime: tokio::runtime::Handle::current() };
-    let exporter =
-        SpanExporter::builder().with_http().with_http_client(transport).build().context("the OTEL_* variables")?;
+    let exporter = SpanExporter::builder().with_http().with_protocol(protocol).with_http_client(transport);
+    let exporter = exporter.build().context("the OTEL_* variables")?;
     let is_named = variable("OTEL_SERVICE_NAME").is_some()
         || variable("OTEL_RESOURCE_ATTRIBUTES").is_some_and(|attributes| attributes.contains("service.name="));
     let resource = if is_named { Resource::builder() } else { Resource::builder().with_service_name("hookledger") };
