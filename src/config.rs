@@ -184,10 +184,12 @@ impl<'a> Document<'a> {
             if source.provider == AUTO_PROVIDER && written.tenants.contains_key(&id) {
                 source.tenant.get_or_insert_with(|| id.as_str().into());
             }
-            add("sources", &id, Prepared::source(&id, source, &resolver, None))?;
+            let prepared = check_secrets(&source.secret).and_then(|()| Prepared::source(&id, source, &resolver, None));
+            add("sources", &id, prepared)?;
         }
         for (id, target) in written.targets {
-            add("targets", &id, Prepared::target(&id, target, &resolver, None))?;
+            let prepared = check_secrets(&target.secret).and_then(|()| Prepared::target(&id, target, &resolver, None));
+            add("targets", &id, prepared)?;
         }
         let mut routes: Vec<_> = written.routes.into_iter().collect();
         routes.sort_by_cached_key(|(id, _)| self.offset(&["routes", id]));
@@ -200,6 +202,11 @@ impl<'a> Document<'a> {
         }
         Ok(objects)
     }
+}
+
+/// In the API an empty list removes the secrets. In a file it is a template that was not filled in.
+fn check_secrets(secrets: &Option<Several<Confidential>>) -> Result<(), Invalid> {
+    Invalid::unless(secrets.as_ref().is_none_or(|secrets| !secrets.0.is_empty()), "secret", "the list is empty")
 }
 
 fn source_from_variable(name: &str, resolver: &Resolver) -> anyhow::Result<Option<(Prepared, String)>> {
