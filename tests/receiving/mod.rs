@@ -1,1 +1,14 @@
+//! Receiving, recording and querying webhooks.
 
+mod duplicates;
+mod durability;
+mod full_disk;
+mod limits;
+mod operating;
+mod ordinary;
+mod privacy;
+mod querying;
+mod real_payloads;
+mod senders;
+mod starting;
+mod trust;
