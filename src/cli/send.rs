@@ -2,24 +2,26 @@
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use bytes::Bytes;
 use hookledger_actors::clock;
-use hookledger_outbound::Truncated;
+use hookledger_outbound::{Category, Client, Failure, Truncated};
 use hookledger_providers::{self as providers, Provider, Secret, Trust};
 use hookledger_schemas::settings::{BUILT_IN_SOURCES, Source};
 use http::header::CONTENT_TYPE;
-use http::{HeaderMap, HeaderName, HeaderValue, Response, Uri};
+use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, Uri};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 
 use super::bad_usage;
-use super::client::{self, TIMEOUT};
+use super::client::{self, RETRY_PAUSE, TIMEOUT};
 use super::output::{self, Format, printable};
 use crate::config::ConfigArgument;
 
 const DEFAULT_PROVIDER: &str = "github";
+const START_WAIT: Duration = Duration::from_secs(2);
 /// How much is shown of an answer that is not the gateway's, which may be a whole page.
 const SHOWN_CHARACTERS: usize = 500;
 
@@ -111,7 +113,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     };
     // The query is left out, since it may hold a token.
     let shown = url.to_string().split('?').take(1).collect::<String>();
-    let sent = client::http_client(TIMEOUT)?.send(client::post(url, headers, body.into())).await;
+    let sent = post(client::post(url, headers, body.into()), &client::http_client(TIMEOUT)?).await;
     let response = sent.map_err(|failure| match options.destination {
         Some(Destination::Url(_)) => anyhow!("cannot post to {shown}: {}", failure.category),
         _ => {
@@ -119,6 +121,19 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         }
     })?;
     report(&shown, &response, options.format)
+}
+
+/// Gives a gateway that was started a moment ago, as by `hookledger serve &`, time to listen.
+async fn post(request: Request<Bytes>, client: &Client) -> Result<Response<Bytes>, Failure> {
+    let deadline = Instant::now() + START_WAIT;
+    loop {
+        match client.send(request.clone()).await {
+            Err(Failure { category: Category::Connect, maybe_delivered: false }) if Instant::now() < deadline => {
+                tokio::time::sleep(RETRY_PAUSE).await;
+            }
+            sent => return sent,
+        }
+    }
 }
 
 impl Options {

@@ -47,7 +47,7 @@ fn it_forwards_in_order_and_reports_each_answer() {
     let gateway = Gateway::running(LAPTOP);
     let handler = Handler::start(|seen| Reaction::Status(if seen.body == b"{}" { 204 } else { 422 }));
     let mut sent = deliver(&gateway, 5);
-    let listener = listen(&gateway, &[&handler.url()]);
+    let listener = listen(&gateway, &[&handler.url(), "--timeout", "1800s"]);
     let body = b"{\"n\": 12345678901234567890123}\r\n\xff";
     sent.push(gateway.post("/webhook/github", &github_headers(SECRET, "ping", "last", body), body).id());
 

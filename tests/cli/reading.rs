@@ -174,6 +174,15 @@ fn status_shows_each_role_what_it_may_see() {
 }
 
 #[test]
+fn targets_are_looked_at_for_up_to_100_tenants() {
+    let gateway = Gateway::running(&(1..100).map(|number| format!("[tenants.t{number}]\n")).collect::<String>());
+    run(&gateway, &["status"], 0).prints("No target is unhealthy");
+    gateway.put("/v1/tenants/t100", json!({}));
+    run(&gateway, &["status"], 0).prints("give --tenant");
+    run(&gateway, &["status", "--tenant", "t100"], 0).prints("No target is unhealthy");
+}
+
+#[test]
 fn status_fails_while_the_gateway_is_stopping() {
     let mut gateway = Gateway::new("").with_env("HOOKLEDGER_DRAIN_DELAY", "1h");
     gateway.start();
