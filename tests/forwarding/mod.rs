@@ -1,1 +1,13 @@
+//! Tenants, routes and sending.
 
+mod access;
+mod crashes;
+mod pacing;
+mod pull;
+mod replays;
+mod requests;
+mod roles;
+mod routes;
+mod sdks;
+mod setup;
+mod tenants;
