@@ -112,6 +112,29 @@ fn a_probe_is_a_get_with_a_circuit_of_its_own() {
 }
 
 #[test]
+fn hanging_targets_that_use_up_a_tenants_share_hold_up_no_other_target() {
+    let ((hanging, gate), healthy) = (Gate::handler(), Handler::accepting());
+    let gateway = Gateway::sending_to(aimed_at(&healthy, json!({})));
+    gateway.act(APP, "pause", NO_BODY);
+    for name in ["one", "two", "three"] {
+        gateway.connect("default", name, aimed_at(&hanging, json!({"concurrency": 256, "timeout": "5m"})));
+    }
+    gateway.push_many(90);
+    // The tenant's share, and each target's first.
+    hanging.wait_for(256 + 3);
+    let_work_pass(&gateway);
+    gateway.act(APP, "resume", NO_BODY);
+    healthy.wait_for(90);
+
+    // Tries that were only waiting for a turn heed a pause.
+    _ = ["one", "two", "three"]
+        .map(|name| gateway.act("/v1/tenants/default/targets", &format!("{name}/pause"), NO_BODY));
+    gate.open();
+    wait_for("the tries to end", || gateway.events("SendTried").len() > 259 + 90);
+    assert_eq!(hanging.seen().len(), 259);
+}
+
+#[test]
 fn overdue_work_raises_an_event_and_a_metric() {
     let gateway = Gateway::sending_to(json!({"kind": "pull", "overdue_after": "10ms"}));
     let metric = |value: u8| {

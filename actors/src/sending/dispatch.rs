@@ -19,7 +19,7 @@ use super::tenant::Notice;
 use crate::supervisor::{Directory, IDLE, Role};
 use crate::{Gateway, clock, cores};
 
-/// Tries in progress, beyond each target's first, which needs no turn so that nothing can hold a target up entirely.
+/// Tries in progress, beyond the one turn that each target has to itself.
 const TRIES: usize = 1024;
 const TRIES_PER_TENANT: usize = 256;
 /// The KiB of large payloads that tries may hold at once.
@@ -51,6 +51,8 @@ struct Desk {
 pub(crate) struct Lane {
     pub(super) queue: Queue,
     pub(super) share: Arc<Share>,
+    /// One try at a time needs no share, so that targets that hang cannot hold this one up entirely.
+    pub(super) own_turn: Semaphore,
     /// Marked whenever there may be something new to do.
     pub(super) bell: watch::Sender<()>,
     /// The earliest slot taken since the picker last looked.
@@ -70,6 +72,7 @@ impl Desk {
             let lane = Arc::new(Lane {
                 queue: queue.clone(),
                 share: self.share.clone(),
+                own_turn: Semaphore::new(1),
                 bell: watch::Sender::new(()),
                 earliest_arrival: Mutex::default(),
                 picker: Mutex::default(),

@@ -87,6 +87,7 @@ impl Sender<'_> {
         };
         let next_expiry = self.lane.expire_leases(&entry.settings, &mut self.ended);
         if entry.settings.kind == TargetKind::Pull || registry.hold_on(&queue.tenant, id, entry).is_some() {
+            self.kit = None;
             return Ok(next_expiry);
         }
         if self.kit.as_ref().is_none_or(|kit| kit.entry.version != entry.version) {
@@ -126,9 +127,9 @@ impl Sender<'_> {
                     return Ok(again_at);
                 }
             };
-            let (kit, needs_turn) = (kit.clone(), !self.trying.is_empty());
+            let kit = kit.clone();
             self.trying.push(Box::pin(async move {
-                let report = tries::push(gateway, lane, &kit, &job, ticket, needs_turn).await;
+                let report = tries::push(gateway, lane, &kit, &job, ticket).await;
                 (job, report)
             }));
         }

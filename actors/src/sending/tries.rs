@@ -6,6 +6,7 @@ use std::time::Instant;
 use hookledger_outbound::{Category, Hints, Signal};
 use hookledger_schemas::command::Command;
 use hookledger_schemas::event::{Abandoned, RateLimit, SendStatus, Tried};
+use hookledger_schemas::registry::Entry;
 use hookledger_schemas::retry::{self, Miss};
 use hookledger_schemas::settings::Target;
 use hookledger_schemas::{Span, Text};
@@ -105,13 +106,29 @@ fn rate_limit(hints: &Hints) -> Option<RateLimit> {
     (seen != RateLimit::default()).then_some(seen)
 }
 
-impl Share {
-    async fn take(&self, job: &Job, needs_turn: bool) -> [Option<SemaphorePermit<'_>>; 2] {
-        let turn = if needs_turn { self.tries.acquire().await.ok() } else { None };
+impl Lane {
+    /// Waits for a turn, and then for room if the payload is large.
+    async fn make_room<'a>(&'a self, whole: &'a Share, job: &Job) -> [Option<SemaphorePermit<'a>>; 4] {
+        let shared_turn = async { (self.share.tries.acquire().await.ok(), whole.tries.acquire().await.ok()) };
+        let (turn, wider_turn) = tokio::select! {
+            biased;
+            own = self.own_turn.acquire() => (own.ok(), None),
+            shared = shared_turn => shared,
+        };
         let size = job.delivery.payload_size;
-        let memory =
-            if size >= LARGE_BYTES { self.large_kib.acquire_many((size >> 10) as u32).await.ok() } else { None };
-        [turn, memory]
+        let memory = async |share: &'a Share| {
+            if size >= LARGE_BYTES { share.large_kib.acquire_many((size >> 10) as u32).await.ok() } else { None }
+        };
+        [turn, wider_turn, memory(&self.share).await, memory(whole).await]
+    }
+
+    /// Whether the target is as it was when `kit` was made, and may be sent to.
+    fn may_use(&self, gateway: &Gateway, kit: &Kit) -> bool {
+        let (registry, queue) = (gateway.registry(), &self.queue);
+        let is_ready = |(id, entry): (&Text, &Arc<Entry<Target>>)| {
+            entry.version == kit.entry.version && registry.hold_on(&queue.tenant, id, entry).is_none()
+        };
+        !gateway.dispatch.stopping.is_cancelled() && queue.target().zip(registry.target_of(queue)).is_some_and(is_ready)
     }
 }
 
@@ -140,17 +157,19 @@ pub(super) async fn exchange(
     }
 }
 
-/// Tries an HTTP target once. None when the send turned out to have been dealt with already.
+/// Tries an HTTP target once. None when no try was made: the target changed meanwhile, or the send was dealt with.
 pub(super) async fn push(
     gateway: &Arc<Gateway>,
     lane: &Lane,
     kit: &Arc<Kit>,
     job: &Job,
     ticket: Admitted,
-    needs_turn: bool,
 ) -> Result<Option<Command>> {
     let (target, Some(endpoint)) = (&kit.entry.settings, &kit.endpoint) else { return Ok(None) };
-    let _turns = (lane.share.take(job, needs_turn).await, gateway.dispatch.share.take(job, needs_turn).await);
+    let _room = lane.make_room(&gateway.dispatch.share, job).await;
+    if !lane.may_use(gateway, kit) {
+        return Ok(None);
+    }
     let (Message { headers, body }, mut span) = match job.message(gateway, kit).await? {
         (Ok(message), span) => (message, span),
         (Err(reason), _) => return Ok(Some(job.abandoned(reason))),
