@@ -112,6 +112,15 @@ fn a_probe_is_a_get_with_a_circuit_of_its_own() {
 }
 
 #[test]
+fn a_changed_target_is_not_blamed_for_its_past() {
+    let ((broken, _), working) = (Dial::handler(500), Handler::accepting());
+    let gateway = Gateway::sending_to(aimed_at(&broken, json!({"probe": "/health"})));
+    assert_eq!(gateway.act(APP, "probe", NO_BODY)["health"]["status"], "degraded");
+    let health = &gateway.put(APP, aimed_at(&working, json!({})))["health"];
+    assert_has(health, json!({"status": "available", "code": null, "latency_ms": null}));
+}
+
+#[test]
 fn hanging_targets_that_use_up_a_tenants_share_hold_up_no_other_target() {
     let ((hanging, gate), healthy) = (Gate::handler(), Handler::accepting());
     let gateway = Gateway::sending_to(aimed_at(&healthy, json!({})));

@@ -72,15 +72,19 @@ impl Vitals {
     }
 
     /// A changed target gets a fresh start, since the change is likely to be the fix.
-    pub fn note_kit(&mut self, queue: &Queue, kit: std::result::Result<Position, &Error>) {
-        match kit {
-            Ok(version) if version != std::mem::replace(&mut self.version, version) => self.reset(),
-            Err(error) if !self.is_unusable => {
-                tracing::error!(%queue, %error, "a target cannot be used; its work is held")
-            }
-            _ => {}
+    fn follow(&mut self, version: Position) {
+        if version > self.version {
+            self.reset();
+            (self.version, self.is_unusable, self.latency, self.rate_limit) = (version, false, None, None);
         }
-        self.is_unusable = kit.is_err();
+    }
+
+    pub fn note_kit(&mut self, queue: &Queue, version: Position, fault: Option<&Error>) {
+        self.follow(version);
+        if let Some(error) = fault.filter(|_| !self.is_unusable) {
+            tracing::error!(%queue, %error, "a target cannot be used; its work is held");
+        }
+        self.is_unusable = fault.is_some();
     }
 
     pub fn take_from_rate(&mut self, rate: Option<Rate>, now: Time) -> std::result::Result<(), Time> {
@@ -191,7 +195,8 @@ impl Gateway {
         let (pending, next_at) =
             (projections.queue_length(&queue), projections.first_queued(&queue)?.map(|(slot, _)| slot.due));
         let vitals = self.dispatch.vitals(&queue);
-        let vitals = vitals.lock();
+        let mut vitals = vitals.lock();
+        vitals.follow(entry.version);
         let is_open = |side: &Side| side.circuit.state(now.0) != CircuitState::Closed;
         let worst = [&vitals.write, &vitals.read].into_iter().find_map(|side| Some((side.trouble?, is_open(side))));
         let (status, code) = match (self.registry().hold_on(tenant, id, entry), worst) {
@@ -227,7 +232,7 @@ impl Gateway {
         let mut request = http::Request::default();
         *request.uri_mut() = endpoint.probe.clone().ok_or_else(none)?;
         let vitals = self.dispatch.vitals(&queue);
-        vitals.lock().note_kit(&queue, Ok(kit.entry.version));
+        vitals.lock().note_kit(&queue, kit.entry.version, None);
         if let Ok(ticket) = Admitted::ask(&vitals, CircuitSide::Read, None, clock::now()) {
             ticket.record(self, &queue, &exchange(endpoint, request).await.0);
         }

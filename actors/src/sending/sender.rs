@@ -91,9 +91,9 @@ impl Sender<'_> {
             return Ok(next_expiry);
         }
         if self.kit.as_ref().is_none_or(|kit| kit.entry.version != entry.version) {
-            let entry = entry.clone();
+            let (version, entry) = (entry.version, entry.clone());
             let kit = self.gateway.blocking(move |gateway| Kit::new(gateway, &entry)).await;
-            self.vitals.lock().note_kit(queue, kit.as_ref().map(|kit| kit.entry.version));
+            self.vitals.lock().note_kit(queue, version, kit.as_ref().err());
             self.kit = kit.ok().map(Arc::new);
         }
         match self.kit.clone() {
