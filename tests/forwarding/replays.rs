@@ -40,6 +40,25 @@ fn a_failed_delivery_goes_to_those_that_missed_it_and_a_processed_one_to_all() {
 }
 
 #[test]
+fn a_replay_elsewhere_does_not_hide_that_a_target_still_lacks_the_delivery() {
+    let ((refusing, _), other) = (Dial::handler(400), Handler::accepting());
+    let gateway = Gateway::sending_to(aimed_at(&refusing, json!({})));
+    gateway.put("/v1/tenants/default/targets/other", aimed_at(&other, json!({})));
+    let id = gateway.push();
+    let replayed = |body| {
+        gateway.settled(&id);
+        gateway.replay(&id, body).expect(202);
+        gateway.settled(&id)
+    };
+    assert_has(&replayed(json!({"targets": "other"})), json!({"status": "failed", "failure": "client_error"}));
+    gateway.api("DELETE", "/v1/tenants/default/routes/app", NO_BODY).expect(204);
+    assert_eq!(replayed(json!({"all_targets": true}))["status"], "failed");
+    gateway.api("DELETE", "/v1/tenants/default/targets/app", NO_BODY).expect(204);
+    assert_eq!(replayed(json!({"targets": "other"}))["status"], "processed");
+    assert_eq!((refusing.seen().len(), other.seen().len()), (1, 2));
+}
+
+#[test]
 fn a_filter_is_counted_and_then_replayed() {
     let (gateway, handler) = (Gateway::running(""), Handler::accepting());
     let wanted = [gateway.push(), gateway.push()];

@@ -74,11 +74,15 @@ pub(crate) fn decide(state: &Draft, command: &Command, occasion: &Occasion) -> D
         Command::Repeat { delivery, variant, nonce } => {
             receive::repeat(state, *delivery, *variant, *nonce, occasion.now)
         }
-        Command::Route { delivery, since, plan } => send::route(&*existing(state, *delivery)?, *since, plan),
+        Command::Route { delivery, since, plan } => {
+            send::route(state.registry(), &*existing(state, *delivery)?, *since, plan)
+        }
         Command::StartSend { delivery, target, since } => send::start(&*existing(state, *delivery)?, target, *since),
-        Command::ReportTry { since, tried } => send::report(&*existing(state, tried.delivery)?, *since, tried),
+        Command::ReportTry { since, tried } => {
+            send::report(state.registry(), &*existing(state, tried.delivery)?, *since, tried)
+        }
         Command::Abandon { since, abandoned } => {
-            send::abandon(&*existing(state, abandoned.delivery)?, *since, abandoned)
+            send::abandon(state.registry(), &*existing(state, abandoned.delivery)?, *since, abandoned)
         }
         Command::Replay(order) => replay::replay(state, order, None),
         Command::AdvanceReplay { id, after, through, orders, last } => {

@@ -4,9 +4,10 @@ use super::{Decided, Decision};
 use crate::command::{Declined, Plan};
 use crate::delivery::{Delivery, Send};
 use crate::event::{Abandoned, Data, Failed, Processed, Reach, Routed, SendStarted, SendStatus, Tried};
+use crate::registry::Registry;
 use crate::{Position, Text};
 
-pub(super) fn route(delivery: &Delivery, since: Position, plan: &Plan) -> Decided {
+pub(super) fn route(registry: &Registry, delivery: &Delivery, since: Position, plan: &Plan) -> Decided {
     let waiting = delivery.unrouted.as_ref().filter(|waiting| waiting.since == since).ok_or(Declined::Stale)?;
     let id = delivery.id;
     let data = match plan {
@@ -18,11 +19,7 @@ pub(super) fn route(delivery: &Delivery, since: Position, plan: &Plan) -> Decide
             Some(last) if waiting.reach == Reach::Missed && !delivery.sends.iter().any(is_delivered) => {
                 failure(delivery, last.last_error.clone())
             }
-            _ => Data::DeliveryProcessed(Processed {
-                delivery: id,
-                targets: Vec::new(),
-                routes_version: Some(*routes_version),
-            }),
+            _ => completion(registry, delivery, since, Vec::new(), Some(*routes_version)),
         },
         Plan::Send { routes_version, targets } => {
             Data::DeliveryRouted(Routed { delivery: id, routes_version: *routes_version, targets: targets.clone() })
@@ -39,17 +36,19 @@ pub(super) fn start(delivery: &Delivery, target: &Text, since: Position) -> Deci
     Ok(Decision::event(delivery.tenant.as_ref(), Data::SendStarted(started)))
 }
 
-pub(super) fn report(delivery: &Delivery, since: Position, tried: &Tried) -> Decided {
+pub(super) fn report(registry: &Registry, delivery: &Delivery, since: Position, tried: &Tried) -> Decided {
     let send = pending(delivery, &tried.target, since)?;
     if tried.number != send.tries + 1 {
         return Err(Declined::Stale.into());
     }
-    Ok(conclude(delivery, send, tried.outcome, tried.category.as_ref(), Data::SendTried(Box::new(tried.clone()))))
+    let data = Data::SendTried(Box::new(tried.clone()));
+    Ok(conclude(registry, delivery, send, tried.outcome, tried.category.as_ref(), data))
 }
 
-pub(super) fn abandon(delivery: &Delivery, since: Position, abandoned: &Abandoned) -> Decided {
+pub(super) fn abandon(registry: &Registry, delivery: &Delivery, since: Position, abandoned: &Abandoned) -> Decided {
     let send = pending(delivery, &abandoned.target, since)?;
-    Ok(conclude(delivery, send, SendStatus::Failed, Some(&abandoned.reason), Data::SendAbandoned(abandoned.clone())))
+    let data = Data::SendAbandoned(abandoned.clone());
+    Ok(conclude(registry, delivery, send, SendStatus::Failed, Some(&abandoned.reason), data))
 }
 
 fn pending<'a>(delivery: &'a Delivery, target: &str, since: Position) -> Result<&'a Send, Declined> {
@@ -60,7 +59,14 @@ fn pending<'a>(delivery: &'a Delivery, target: &str, since: Position) -> Result<
 }
 
 /// The send's event and, when that ends the last send of its routing, the delivery's.
-fn conclude(delivery: &Delivery, send: &Send, outcome: SendStatus, error: Option<&Text>, data: Data) -> Decision {
+fn conclude(
+    registry: &Registry,
+    delivery: &Delivery,
+    send: &Send,
+    outcome: SendStatus,
+    error: Option<&Text>,
+    data: Data,
+) -> Decision {
     let tenant = delivery.tenant.as_ref();
     let decision = Decision::event(tenant, data);
     let round = || delivery.sends.iter().filter(|other| other.since == send.since);
@@ -73,10 +79,28 @@ fn conclude(delivery: &Delivery, send: &Send, outcome: SendStatus, error: Option
         Some(failed) => failure(delivery, failed.last_error.clone()),
         None => {
             let targets = round().map(|send| send.assignment.target.clone()).collect();
-            Data::DeliveryProcessed(Processed { delivery: delivery.id, targets, routes_version: None })
+            completion(registry, delivery, send.since, targets, None)
         }
     };
     decision.and(tenant, end)
+}
+
+/// The end of a round in which nothing failed. A target that an earlier round failed to reach keeps the delivery failed
+/// for as long as it exists, so that a replay elsewhere hides nothing.
+fn completion(
+    registry: &Registry,
+    delivery: &Delivery,
+    round: Position,
+    targets: Vec<Text>,
+    routes_version: Option<Position>,
+) -> Data {
+    let exists =
+        |target: &Text| delivery.tenant.as_ref().is_some_and(|tenant| registry.target(tenant, target).is_some());
+    let is_owed = |send: &&Send| send.since < round && !is_delivered(send) && exists(&send.assignment.target);
+    match delivery.sends.iter().find(is_owed) {
+        Some(owed) => failure(delivery, owed.last_error.clone()),
+        None => Data::DeliveryProcessed(Processed { delivery: delivery.id, targets, routes_version }),
+    }
 }
 
 fn is_delivered(send: &Send) -> bool {
