@@ -82,6 +82,9 @@ words! {
     }
 }
 
+/// The replays kept for each tenant, and for the deployment. The oldest that has ended makes room for a new one.
+pub const REPLAYS: usize = 100;
+
 /// The replay of a filter.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Replay {
@@ -158,6 +161,11 @@ impl Registry {
 
     pub fn token(&self, id: &str) -> Option<&Arc<TokenIssued>> {
         self.tokens.values().find(|issued| issued.id == id)
+    }
+
+    /// Oldest first.
+    pub fn replays_of(&self, tenant: Option<&Text>) -> impl Iterator<Item = (&Text, &Arc<Replay>)> {
+        self.replays.iter().filter(move |(_, replay)| replay.tenant.as_ref() == tenant)
     }
 
     pub fn quotas(&self, tenant: &str) -> Quotas {
@@ -322,7 +330,11 @@ impl Registry {
                     replayed: 0,
                     skipped: 0,
                 };
-                self.replays.insert(started.id.clone(), Arc::new(replay)).map(drop)
+                self.replays.insert(started.id.clone(), Arc::new(replay));
+                let own = || self.replays_of(event.tenant.as_ref());
+                let oldest = own().nth(REPLAYS).and(own().find(|(_, replay)| replay.state != ReplayState::Running));
+                let oldest = oldest.map(|(id, _)| id.clone());
+                oldest.and_then(|id| self.replays.remove(&id)).map(drop)
             }
             _ => None,
         };

@@ -92,3 +92,19 @@ fn a_replay_under_way_can_be_cancelled_and_outlasts_a_crash() {
     assert_has(&gateway.get(&cancelled), json!({"state": "cancelled", "replayed": 0}));
     assert_eq!(gateway.events("DeliveryReplayed").len(), 3);
 }
+
+#[test]
+fn a_tenant_has_a_hundred_replays_at_most_and_ended_ones_make_room() {
+    let gateway = Gateway::running("");
+    gateway.add_tenant("acme", json!({}));
+    halt_replays(&gateway);
+    let start = |tenant: &str| gateway.api("POST", "/v1/replays", json!({"filter": {"tenant": tenant}}));
+    let started = Vec::from_iter((0..100).map(|_| start("acme").expect(202).json()));
+    assert_eq!(start("acme").expect(409).json()["code"], "too_many_replays");
+    start("default").expect(202);
+    let path = format!("/v1/replays/{}", started[7]["id"].as_str().unwrap());
+    gateway.api("DELETE", &path, NO_BODY).expect(200);
+    start("acme").expect(202);
+    gateway.api("GET", &path, NO_BODY).expect(404);
+    assert_eq!(gateway.items("/v1/replays").len(), 101);
+}

@@ -8,7 +8,7 @@ use super::{Decided, Decision};
 use crate::command::{Declined, Object};
 use crate::draft::Draft;
 use crate::event::{Data, Event, Kind, LedgerCreated, Named, Origin, Saved, Withdrawn};
-use crate::registry::{Entry, Registry};
+use crate::registry::{Entry, REPLAYS, Registry, ReplayState};
 use crate::settings::{BUILT_IN_SOURCES, Invalid, Quota, TargetKind, Tenant};
 use crate::{DEFAULT_TENANT, Key, Position, Text, Time};
 
@@ -247,6 +247,7 @@ pub(super) fn delete(registry: &Registry, kind: Kind, tenant: Option<&Text>, id:
 
 pub(super) fn record(registry: &Registry, tenant: Option<&Text>, data: &Data) -> Decided {
     let target = |id: &Text| tenant.and_then(|tenant| registry.target(tenant, id));
+    let running_replays = || registry.replays_of(tenant).filter(|(_, job)| job.state == ReplayState::Running).count();
     match data {
         Data::LedgerCreated(_) if registry.ledger.is_some() => return Err(Declined::Stale.into()),
         Data::TokenIssued(issued) => {
@@ -256,6 +257,9 @@ pub(super) fn record(registry: &Registry, tenant: Option<&Text>, data: &Data) ->
                 Invalid::unless(is_pull, "target", format_args!("the tenant has no pull target {id}"))?;
             }
             check_room(registry, tenant)?;
+        }
+        Data::ReplayStarted(_) if running_replays() >= REPLAYS => {
+            return Err(Declined::conflict("too_many_replays", format_args!("{REPLAYS} replays are running")).into());
         }
         Data::TargetPaused(act) | Data::TargetResumed(act) | Data::CircuitReset(act) => {
             target(&act.target).ok_or(Declined::NotFound("target"))?;
