@@ -16,9 +16,12 @@ pub(crate) async fn run(gateway: Arc<Gateway>) -> Result<()> {
     if is_rung && gateway.ledger.projections.unsaved_events() < SAVE_AFTER_EVENTS {
         return Ok(());
     }
-    if let Err(error) = gateway.blocking(|gateway| Ok(gateway.ledger.projections.save()?)).await {
-        // Most likely the disk is full. Queries still answer, and ending the process would free nothing.
+    if let Err(error) = gateway.blocking(|gateway| Ok(gateway.ledger.projections.save())).await? {
         tracing::error!(%error, "the projections cannot be saved");
+        // A new process mends damage by folding the log again. It would free no disk, and queries still answer.
+        if error.is_damage() {
+            gateway.actors.given_up.cancel();
+        }
         tokio::time::sleep(SAVE_AFTER).await;
     }
     Ok(())

@@ -4,6 +4,7 @@
 //! saved, with its position, to SQLite and to an LSM tree that holds the random dedup keys. A delivery that was
 //! received and processed between two saves is written once. What a crash loses is folded from the log again.
 
+mod damage;
 mod deliveries;
 mod layer;
 mod postings;
@@ -16,6 +17,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
+use damage::DamageNote;
 pub use deliveries::{Examined, Filter};
 use foldhash::HashMap;
 use hookledger_schemas::delivery::Delivery;
@@ -97,8 +99,9 @@ impl Projections {
     /// Opens what was saved, provided that `is_in_log` holds for it. On any error the folder can simply be deleted.
     pub fn open(folder: &Path, is_in_log: impl Fn(&Mark) -> bool) -> Result<Self> {
         std::fs::create_dir_all(folder)?;
-        let tables = Tables::open(&folder.join("tables.sqlite"))?;
-        let sightings = Sightings::open(&folder.join("dedup"))?;
+        let damage = DamageNote::open(folder)?;
+        let tables = Tables::open(&folder.join("tables.sqlite"), damage.clone())?;
+        let sightings = Sightings::open(&folder.join("dedup"), damage)?;
         let (saved, mark, registry) = tables.load()?;
         let index_mark = sightings.mark()?;
         if index_mark.position < mark.position {

@@ -10,6 +10,7 @@ use fjall::{Database, Keyspace, KeyspaceCreateOptions};
 use hookledger_schemas::draft::Sighting;
 use hookledger_schemas::{Key, Position};
 
+use crate::damage::DamageNote;
 use crate::layer::Layer;
 use crate::{Mark, Result};
 
@@ -22,11 +23,12 @@ const MARK_KEY: [u8; 1] = [0];
 
 pub(crate) struct Sightings {
     keys: Keyspace,
+    damage: DamageNote,
     _database: Database,
 }
 
 impl Sightings {
-    pub fn open(folder: &Path) -> Result<Self> {
+    pub fn open(folder: &Path, damage: DamageNote) -> Result<Self> {
         let builder = Database::builder(folder).cache_size(CACHE_BYTES).worker_threads(1);
         let database = builder.max_cached_files(Some(OPEN_FILES)).open()?;
         let keys = database.keyspace("keys", || {
@@ -34,7 +36,7 @@ impl Sightings {
                 .filter_block_pinning_policy(PinningPolicy::new([true, true, false]))
                 .compaction_strategy(Arc::new(Leveled::default().with_table_target_size(TABLE_BYTES)))
         })?;
-        Ok(Self { keys, _database: database })
+        Ok(Self { keys, damage, _database: database })
     }
 
     pub fn mark(&self) -> Result<Mark> {
@@ -42,7 +44,8 @@ impl Sightings {
     }
 
     pub fn get(&self, key: Key) -> Result<Option<Sighting>> {
-        Ok(self.keys.get(key.0)?.map(|sighting| postcard::from_bytes(&sighting)).transpose()?)
+        let stored = self.damage.watch(self.keys.get(key.0).map_err(Into::into))?;
+        Ok(stored.map(|sighting| postcard::from_bytes(&sighting)).transpose()?)
     }
 
     pub fn starting_with(&self, prefix: [u8; 8]) -> Result<Vec<Position>> {

@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use roaring::RoaringBitmap;
 use rusqlite::{Connection, Params, Row, params};
 
+use crate::damage::DamageNote;
 use crate::layer::Layer;
 use crate::postings::{Patch, Term};
 use crate::zones::Zone;
@@ -38,10 +39,11 @@ pub(crate) struct Tables {
     path: PathBuf,
     readers: Mutex<Vec<Connection>>,
     writer: Mutex<Connection>,
+    damage: DamageNote,
 }
 
 impl Tables {
-    pub fn open(path: &Path) -> Result<Self> {
+    pub fn open(path: &Path, damage: DamageNote) -> Result<Self> {
         let writer = Connection::open(path)?;
         writer.execute_batch(
             "PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
@@ -52,7 +54,7 @@ impl Tables {
             FORMAT_VERSION => {}
             _ => return Err(Error::Unusable("are from another version of hookledger")),
         }
-        Ok(Self { path: path.to_owned(), readers: Mutex::default(), writer: Mutex::new(writer) })
+        Ok(Self { path: path.to_owned(), readers: Mutex::default(), writer: Mutex::new(writer), damage })
     }
 
     fn read<T>(&self, query: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
@@ -65,7 +67,7 @@ impl Tables {
                 reader
             }
         };
-        let found = query(&reader);
+        let found = self.damage.watch(query(&reader));
         let mut readers = self.readers.lock();
         if readers.len() < IDLE_READERS {
             readers.push(reader);
@@ -134,10 +136,8 @@ impl Tables {
     pub fn save(&self, layer: &Layer) -> Result<()> {
         let mut writer = self.writer.lock();
         let transaction = writer.transaction()?;
-        save_deliveries(&transaction, layer)?;
-        save_postings(&transaction, layer)?;
-        save_queues(&transaction, layer)?;
-        save_summaries(&transaction, layer)?;
+        let steps = [save_deliveries, save_postings, save_queues, save_summaries];
+        self.damage.watch(steps.iter().try_for_each(|step| step(&transaction, layer)))?;
         Ok(transaction.commit()?)
     }
 }

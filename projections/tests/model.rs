@@ -321,3 +321,22 @@ fn projections_of_another_log_are_refused() {
     let error = Projections::open(folder.path(), |_: &Mark| false).err().unwrap();
     assert_eq!(error.to_string(), "the projections reflect events that the log does not hold");
 }
+
+#[test]
+fn damage_that_a_query_finds_has_the_next_start_fold_again() {
+    let folder = tempfile::tempdir().unwrap();
+    let (mut world, projections) = World::begin(0, folder.path());
+    let arrival = [world.arrival(None)];
+    world.execute(&projections, &arrival);
+    projections.save().unwrap();
+    drop(projections);
+    let tables = rusqlite::Connection::open(folder.path().join("tables.sqlite")).unwrap();
+    assert_eq!(tables.execute("UPDATE deliveries SET delivery = x'ff'", []), Ok(1));
+    drop(tables);
+
+    let projections = world.open(folder.path());
+    assert!(projections.delivery(projections.head()).unwrap_err().is_damage());
+    drop(projections);
+    let error = Projections::open(folder.path(), |_| true).err().unwrap();
+    assert_eq!(error.to_string(), "the projections were found damaged");
+}

@@ -1,5 +1,6 @@
 //! Rejections and duplicates: recorded one by one within a budget for the whole ledger, and past it as counts.
 
+use std::hash::Hash;
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -83,26 +84,35 @@ impl Gateway {
     /// Appends the counts of the windows that are due, or of all when the gateway stops.
     pub(crate) async fn record_floods(&self, is_stopping: bool) {
         let now = if is_stopping { Time(u64::MAX) } else { clock::now() };
-        let mut commands = Vec::new();
-        if let Some(window) = self.floods.rejections.lock().close_if_due(now) {
-            let total: u64 = window.counts.values().sum();
-            tracing::warn!(count = total, since = %window.since, "rejected more requests than are logged one by one");
-            let event = |((source, rejection), count)| self.rejected(source, rejection, count, Some(window.since));
-            commands.extend(window.counts.into_iter().map(event));
+        let rejected = |(source, rejection): &(Option<Text>, Rejection), count, since| {
+            self.rejected(source.clone(), *rejection, count, Some(since))
+        };
+        if let Some(count) = self.record_window(&self.floods.rejections, now, rejected).await {
+            tracing::warn!(count, "rejected more requests than are logged one by one");
         }
-        if let Some(window) = self.floods.duplicates.lock().close_if_due(now) {
-            commands.extend(window.counts.into_iter().map(|((tenant, delivery), count)| {
-                // The delivery may have been replayed into a tenant since.
-                let current = delivery.and_then(|id| self.ledger.projections.delivery(id.position()).ok()?);
-                let duplicated = Duplicated { delivery, count, requeued: false, variant: None, nonce: None };
-                Command::Record {
-                    tenant: current.map_or(tenant, |first| first.tenant.clone()),
-                    data: Data::DeliveryDuplicated(duplicated),
-                }
-            }));
+        let duplicated = |(tenant, delivery): &(Option<Text>, Option<DeliveryId>), count, _| {
+            // The delivery may have been replayed into a tenant since.
+            let current = delivery.and_then(|id| self.ledger.projections.delivery(id.position()).ok()?);
+            let tenant = current.as_ref().map_or(tenant, |first| &first.tenant).clone();
+            let duplicated = Duplicated { delivery: *delivery, count, requeued: false, variant: None, nonce: None };
+            Command::Record { tenant, data: Data::DeliveryDuplicated(duplicated) }
+        };
+        self.record_window(&self.floods.duplicates, now, duplicated).await;
+    }
+
+    /// Returns the total recorded. Counts that the log does not take go into the next window.
+    async fn record_window<K: Eq + Hash>(
+        &self,
+        meter: &Mutex<Meter<K>>,
+        now: Time,
+        command: impl Fn(&K, u64, Time) -> Command,
+    ) -> Option<u64> {
+        let window = meter.lock().close_if_due(now)?;
+        let commands = window.counts.iter().map(|(key, count)| command(key, *count, window.since)).collect();
+        if self.journal.commands(commands, SYSTEM).await.is_ok() {
+            return Some(window.counts.values().sum());
         }
-        if !commands.is_empty() {
-            self.journal.offer(commands).await;
-        }
+        window.counts.into_iter().for_each(|(key, count)| meter.lock().count(key, count, now));
+        None
     }
 }

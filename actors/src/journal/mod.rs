@@ -95,14 +95,9 @@ impl Journal {
         }
     }
 
-    /// Proposes commands whose loss is better than their being given twice. Returns once they, and all that was
-    /// proposed before them, have been dealt with.
-    pub async fn offer(&self, commands: Vec<Command>) {
-        drop(self.propose(commands, Vec::new(), SYSTEM, Urgency::Now).await);
-    }
-
+    /// Returns once everything proposed before has been dealt with.
     pub async fn flush(&self) {
-        self.offer(Vec::new()).await;
+        drop(self.propose(Vec::new(), Vec::new(), SYSTEM, Urgency::Now).await);
     }
 }
 
