@@ -93,9 +93,14 @@ impl Circuit {
         Admission::Send(Ticket { era: self.era, probe: true })
     }
 
+    /// Whether the circuit has changed since it gave the ticket, so that the answer is old news.
+    pub fn has_voided(&self, ticket: Ticket) -> bool {
+        ticket.era != self.era
+    }
+
     /// A failed probe is no change: the circuit was open and stays so.
     pub fn record(&mut self, ticket: Ticket, signal: Signal, now_ms: u64) -> Option<CircuitChange> {
-        if ticket.era != self.era {
+        if self.has_voided(ticket) {
             return None;
         }
         let failed = matches!(signal, Signal::Failure | Signal::Refusal);

@@ -64,6 +64,28 @@ fn a_bad_deploy_does_not_fail_the_backlog() {
 }
 
 #[test]
+fn a_refusal_that_was_under_way_during_a_reset_fails_nothing() {
+    let (gate, count) = (Gate::default(), AtomicUsize::new(0));
+    let own_gate = gate.clone();
+    let handler = Handler::start(move |_| {
+        let number = count.fetch_add(1, Ordering::SeqCst);
+        if number == 0 {
+            own_gate.pass();
+        }
+        Reaction::Status(if number < 6 { 404 } else { 200 })
+    });
+    let gateway = Gateway::sending_to(aimed_at(&handler, json!({"retry": []})));
+    let slow = gateway.push();
+    handler.wait_for(1);
+    gateway.push_many(5);
+    gateway.first_event("CircuitOpened");
+    gateway.act(APP, "reset", json!({"reason": "rolled back"}));
+    gate.open();
+    assert_eq!(gateway.settled(&slow)["status"], "processed");
+    assert_eq!(column(&gateway.tries(&slow), "/status"), json!([404, 200]));
+}
+
+#[test]
 fn pauses_and_resets_last_and_are_on_record_with_sealed_reasons() {
     let handler = Handler::accepting();
     let mut gateway = Gateway::sending_to(aimed_at(&handler, json!({})));

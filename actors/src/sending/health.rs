@@ -117,12 +117,15 @@ impl Admitted {
         paced.map(|()| admitted).map_err(Some)
     }
 
-    /// Says whether deliveries are now held back by the circuit.
+    /// Says whether the answer belongs to an outage: the circuit is open, or has changed since the request left.
     pub fn record(mut self, gateway: &Gateway, queue: &Queue, seen: &Observation) -> bool {
         let (now, ticket, mut vitals) = (clock::now(), self.ticket.take(), self.vitals.lock());
         vitals.latency = Some(vitals.latency.map_or(seen.took, |average| (average * 7 + seen.took) / 8));
         vitals.rate_limit = seen.rate_limit.or(vitals.rate_limit);
         let side = vitals.side(self.side);
+        if ticket.is_some_and(|ticket| side.circuit.has_voided(ticket)) {
+            return true;
+        }
         side.trouble = seen.category.map(|category| (category, seen.signal));
         if let Some(change) = ticket.and_then(|ticket| side.circuit.record(ticket, seen.signal, now.0)) {
             let (target, category) = (queue.target().cloned().unwrap_or_default(), seen.category.map(Category::code));

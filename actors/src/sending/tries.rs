@@ -185,7 +185,7 @@ pub(super) async fn push(
     gateway.metrics.tried(seen.category.map_or("delivered", Category::code), seen.took);
     seen.status.inspect(|status| span.set_http_status(*status));
     seen.category.inspect(|category| span.fail(category.code()));
-    let is_cut_off = ticket.record(gateway, &lane.queue, &seen);
+    let is_outage = ticket.record(gateway, &lane.queue, &seen);
     let miss = seen.category.map(|category| Miss {
         category: category.code(),
         status: seen.status,
@@ -193,7 +193,7 @@ pub(super) async fn push(
         may_have_arrived,
         retry_after: hints.as_ref().and_then(|hints| hints.retry_after).map(Span::from),
         // Once refusals have opened the circuit they are the target's fault, not this delivery's.
-        excused_for: (seen.signal == Signal::Refusal && is_cut_off).then_some(EXCUSED_WAIT),
+        excused_for: (seen.signal == Signal::Refusal && is_outage).then_some(EXCUSED_WAIT),
     });
     Ok(Some(job.tried(target, miss.as_ref(), seen.status, seen.took.into(), hints)))
 }
