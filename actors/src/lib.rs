@@ -72,7 +72,10 @@ impl From<SealError> for Error {
 
 impl From<hookledger_projections::Error> for Error {
     fn from(error: hookledger_projections::Error) -> Self {
-        Self::unavailable(format_args!("{error}{}", if error.is_damage() { "; a restart folds them again" } else { "" }))
+        Self::unavailable(format_args!(
+            "{error}{}",
+            if error.is_damage() { "; a restart folds them again" } else { "" }
+        ))
     }
 }
 

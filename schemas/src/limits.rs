@@ -14,6 +14,8 @@ pub const NAME_BYTES: usize = 64;
 pub const SECRETS: usize = 8;
 pub const TARGETS_PER_ROUTE: usize = 64;
 pub const RETRIES: usize = 100;
+/// The replays kept for each tenant, and for the deployment. The oldest that has ended makes room for a new one.
+pub const REPLAYS: usize = 100;
 pub const LONGEST_SPAN: Span = Span::days(36_500);
 
 pub const SEND_TIMEOUT: Span = Span::seconds(30);

@@ -6,6 +6,7 @@ use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 
 use crate::event::{Data, Event, Kind, LedgerCreated, Origin, Saved, TokenIssued, Withdrawn};
+use crate::limits::REPLAYS;
 use crate::queue::{Queue, Step};
 use crate::settings::{OPEN_PROVIDER, Quotas, Route, Source, Target, Tenant};
 use crate::{DEFAULT_TENANT, Digest, Key, Position, Text, Time, words};
@@ -81,9 +82,6 @@ words! {
         Cancelled = "cancelled",
     }
 }
-
-/// The replays kept for each tenant, and for the deployment. The oldest that has ended makes room for a new one.
-pub const REPLAYS: usize = 100;
 
 /// The replay of a filter.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -22,7 +22,7 @@ pub(crate) use kit::Kits;
 use verifier::Verdict;
 pub(crate) use verifier::{Verifier, Verifiers};
 
-use crate::journal::ANSWER_TIME;
+use crate::journal::in_time;
 use crate::{Error, Gateway, Result};
 
 /// How often a request is verified again after its source changed, or its verifier died, under it.
@@ -96,9 +96,7 @@ impl Gateway {
     /// Returns once a delivery is durable. An error means that the sender should try again.
     pub async fn receive(self: &Arc<Self>, door: Door, inbound: Inbound) -> Result<Reception> {
         let inbound = Arc::new(inbound);
-        let reception = tokio::time::timeout(ANSWER_TIME, self.take_in(door, &inbound)).await;
-        let reception = reception.map_err(|_| Error::unavailable("the log did not answer in time"))?;
-        let reception = match reception {
+        let reception = match in_time(self.take_in(door, &inbound)).await? {
             Err(Error::Declined(Declined::UsedNonce)) => Reception::Refused(Rejection::USED_NONCE),
             other => other.map_err(|error| self.noting_quota(error))?,
         };

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use hookledger_schemas::Text;
 use hookledger_schemas::command::Command;
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
 use smallvec::SmallVec;
-use tokio_util::sync::CancellationToken;
+use tokio::sync::Notify;
 
 use super::Answers;
 use crate::{Error, Result};
@@ -69,7 +69,7 @@ impl Drop for Proposal {
 #[derive(Default)]
 pub(crate) struct Inbox {
     waiting: Mutex<Waiting>,
-    changed: Condvar,
+    changed: Notify,
 }
 
 #[derive(Default)]
@@ -104,34 +104,31 @@ impl Inbox {
         waiting.small.len() + waiting.large.len()
     }
 
-    /// Has a waiting `next_batch` look at its token again.
-    pub fn interrupt(&self) {
-        let _waiting = self.waiting.lock();
-        self.changed.notify_all();
-    }
-
-    /// Blocks until there is a batch, or until `stop`.
-    pub fn next_batch(&self, stop: &CancellationToken) -> Option<Vec<Proposal>> {
-        let mut waiting = self.waiting.lock();
-        while !stop.is_cancelled() {
-            let small_ones_are_due = waiting.due.is_some_and(|due| due <= Instant::now());
-            if !(small_ones_are_due && waiting.large_went_last)
-                && let Some(large) = waiting.large.pop_front()
-            {
-                waiting.large_went_last = true;
-                return Some(vec![large]);
-            }
-            match waiting.due {
-                _ if small_ones_are_due => return Some(waiting.take_small()),
-                Some(due) => drop(self.changed.wait_until(&mut waiting, due)),
-                None => self.changed.wait(&mut waiting),
+    pub async fn next_batch(&self) -> Vec<Proposal> {
+        loop {
+            let taken = self.waiting.lock().take();
+            match taken {
+                Ok(batch) => return batch,
+                Err(Some(due)) => drop(tokio::time::timeout_at(due.into(), self.changed.notified()).await),
+                Err(None) => self.changed.notified().await,
             }
         }
-        None
     }
 }
 
 impl Waiting {
+    /// A batch, or when there will be one.
+    fn take(&mut self) -> std::result::Result<Vec<Proposal>, Option<Instant>> {
+        let small_ones_are_due = self.due.is_some_and(|due| due <= Instant::now());
+        if !(small_ones_are_due && self.large_went_last)
+            && let Some(large) = self.large.pop_front()
+        {
+            self.large_went_last = true;
+            return Ok(vec![large]);
+        }
+        if small_ones_are_due { Ok(self.take_small()) } else { Err(self.due) }
+    }
+
     fn take_small(&mut self) -> Vec<Proposal> {
         let (mut bytes, mut commands) = (0, 0);
         let fitting = self.small.iter().take_while(|proposal| {

@@ -12,18 +12,22 @@ use hookledger_schemas::{Position, Text};
 pub(crate) use inbox::{Inbox, Proposal, Urgency};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
-use tokio::sync::{Semaphore, oneshot, watch};
-use tokio_util::sync::CancellationToken;
+use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 
 use crate::{Error, Gateway, Result, SYSTEM};
 
 /// Proposals that may wait at once. Ingress has permits of its own.
 const WAITING_PROPOSALS: usize = 8192;
 /// After this long a caller is told that the outcome is unknown.
-pub(crate) const ANSWER_TIME: Duration = Duration::from_secs(20);
+const ANSWER_TIME: Duration = Duration::from_secs(20);
 const INSIST_PAUSE: Duration = Duration::from_millis(250);
 
 pub(crate) type Answers = SmallVec<[std::result::Result<Answer, Declined>; 1]>;
+
+/// Bounds a caller's wait for the log. What it has proposed goes ahead all the same.
+pub(crate) async fn in_time<T>(waiting: impl Future<Output = T>) -> Result<T> {
+    tokio::time::timeout(ANSWER_TIME, waiting).await.map_err(|_| Error::unavailable("the log did not answer in time"))
+}
 
 pub(crate) struct Journal {
     /// Outside the actor, so that a restart delays what waits and loses none of it.
@@ -46,7 +50,8 @@ impl Journal {
         drop(self.writer.lock());
     }
 
-    async fn propose(
+    /// Waits for as long as the store takes.
+    pub async fn propose(
         &self,
         commands: Vec<Command>,
         parts: Vec<Vec<u8>>,
@@ -62,8 +67,7 @@ impl Journal {
     }
 
     async fn ask(&self, commands: Vec<Command>, parts: Vec<Vec<u8>>, by: &str) -> Result<Answers> {
-        let answers = tokio::time::timeout(ANSWER_TIME, self.propose(commands, parts, by, Urgency::Now)).await;
-        answers.map_err(|_| Error::unavailable("the log did not answer in time"))?
+        in_time(self.propose(commands, parts, by, Urgency::Now)).await?
     }
 
     /// Has one command decided, and returns once its events are durable.
@@ -101,26 +105,22 @@ impl Journal {
     }
 }
 
-/// The journal actor's work. It stays on one thread from batch to batch, since a hop costs as much as a fast sync.
+/// The journal actor's work. Batches are cut here and written on a thread that may block. Under load this task gets
+/// its turn after the requests that are ready, so they share one sync without any of them waiting for more to come.
 pub(crate) async fn run(gateway: Arc<Gateway>) -> Result<()> {
-    let stop = CancellationToken::new();
-    let _stop_when_killed = Stopper(stop.clone(), gateway.clone());
-    tokio::task::spawn_blocking(move || {
+    let ((batches, mut to_write), (done, mut written)) = (mpsc::channel(1), mpsc::channel(1));
+    let writing = gateway.blocking(move |gateway| {
         let mut writer = gateway.journal.writer.lock();
         writer.distrust();
-        while let Some(batch) = gateway.journal.inbox.next_batch(&stop) {
-            writer.write(&gateway, batch)?;
+        while done.blocking_send(()).is_ok()
+            && let Some(batch) = to_write.blocking_recv()
+        {
+            writer.write(gateway, batch)?;
         }
         Ok(())
-    })
-    .await?
-}
-
-struct Stopper(CancellationToken, Arc<Gateway>);
-
-impl Drop for Stopper {
-    fn drop(&mut self) {
-        self.0.cancel();
-        self.1.journal.inbox.interrupt();
-    }
+    });
+    let cutting = async {
+        while written.recv().await.is_some() && batches.send(gateway.journal.inbox.next_batch().await).await.is_ok() {}
+    };
+    tokio::join!(writing, cutting).0
 }

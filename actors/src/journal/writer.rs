@@ -40,26 +40,36 @@ impl Writer {
 
     /// The store's failures go to the proposers. An error here means that the state cannot be read.
     pub fn write(&mut self, gateway: &Gateway, mut batch: Vec<Proposal>) -> Result<()> {
+        if let Err(error) = self.commit(gateway, &mut batch)? {
+            self.refuse(&mut batch, &error);
+        }
+        Ok(())
+    }
+
+    /// The inner error is why the proposals that are left in the batch have no answer.
+    fn commit(&mut self, gateway: &Gateway, batch: &mut Vec<Proposal>) -> Result<Result<()>> {
         let mut space = Space::Ordinary;
         for _ in 0..ROUNDS {
             if let Err(error) = self.catch_up(gateway).and_then(|()| wait_for_ingest(gateway)) {
-                return Ok(self.refuse(&mut batch, &error));
+                return Ok(Err(error));
             }
             let (head, version) = (gateway.ledger.projections.head(), gateway.registry().version);
-            let Decided { changes, mut entries, answers, loans } = decide(gateway, &mut batch)?;
+            let Decided { changes, mut entries, answers, loans } = decide(gateway, batch)?;
             let appended = self.append(gateway, head, &entries, space);
             for (proposal, entry) in loans {
                 batch[proposal].parts = std::mem::take(&mut entries[entry].parts);
             }
             match appended {
                 Ok(()) => {
-                    let arrivals = entries.last().map(|last| gateway.ledger.projections.adopt(changes, &last.line));
-                    batch.iter_mut().zip(answers).for_each(|(proposal, answers)| proposal.answer(Ok(answers)));
-                    gateway.announce(arrivals.unwrap_or_default(), gateway.registry().version != version);
-                    if space == Space::Ordinary && !entries.is_empty() && self.trouble.take().is_some() {
-                        tracing::info!("the log takes appends again");
+                    if let Some(last) = entries.last() {
+                        let arrivals = gateway.ledger.projections.adopt(changes, &last.line);
+                        gateway.announce(arrivals, gateway.registry().version != version);
+                        if space == Space::Ordinary && self.trouble.take().is_some() {
+                            tracing::info!("the log takes appends again");
+                        }
                     }
-                    return Ok(());
+                    batch.iter_mut().zip(answers).for_each(|(proposal, answers)| proposal.answer(Ok(answers)));
+                    return Ok(Ok(()));
                 }
                 Err(AppendError::Conflict | AppendError::Unknown(_)) => {}
                 Err(AppendError::Full) if space == Space::Ordinary => {
@@ -67,10 +77,10 @@ impl Writer {
                     self.refuse(&mut ordinary, &Error::unavailable(AppendError::Full));
                     space = Space::Reserve;
                 }
-                Err(error) => return Ok(self.refuse(&mut batch, &Error::unavailable(error))),
+                Err(error) => return Ok(Err(Error::unavailable(error))),
             }
         }
-        Ok(self.refuse(&mut batch, &Error::unavailable("the log did not take the batch")))
+        Ok(Err(Error::unavailable("the log did not take the batch")))
     }
 
     /// After a conflict or an unknown outcome, looks for the batch in the log: that is what makes any back end safe.

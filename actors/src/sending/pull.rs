@@ -16,6 +16,7 @@ use http::HeaderMap;
 use super::dispatch::Lane;
 use super::kit::{Kit, Message};
 use super::picker::{Job, Pick};
+use crate::journal::{Urgency, in_time};
 use crate::{Gateway, Result, clock};
 
 /// Leases out at once, unless the target sets its `concurrency`.
@@ -163,7 +164,7 @@ impl Gateway {
 
     async fn hand_out(
         self: &Arc<Self>,
-        lane: &Lane,
+        lane: &Arc<Lane>,
         entry: Arc<Entry<Target>>,
         jobs: Vec<Job>,
         expires: Time,
@@ -191,7 +192,7 @@ impl Gateway {
 
     /// Returns how many receipts settled a try. A late ack still counts; a late nack does not.
     pub async fn settle(
-        &self,
+        self: &Arc<Self>,
         tenant: &Text,
         id: &Text,
         receipts: &[String],
@@ -222,17 +223,22 @@ impl Gateway {
         self.conclude(&lane, ended, by).await
     }
 
-    async fn conclude(&self, lane: &Lane, ended: Vec<(Command, Job)>, by: &str) -> Result<usize> {
+    async fn conclude(self: &Arc<Self>, lane: &Arc<Lane>, ended: Vec<(Command, Job)>, by: &str) -> Result<usize> {
         if ended.is_empty() {
             return Ok(0);
         }
         let (commands, jobs): (Vec<_>, Vec<_>) = ended.into_iter().unzip();
-        let answers = self.journal.commands(commands, by).await?;
-        for job in &jobs {
-            lane.leases.lock().0.remove(&job.delivery.position());
-            lane.release(&self.ledger.projections, job)?;
-        }
-        lane.bell.send_replace(());
-        Ok(answers.iter().filter(|answer| answer.is_ok()).count())
+        let (gateway, lane, by) = (self.clone(), lane.clone(), Text::from(by));
+        // A task of its own: the next with the same ordering key must go even if the consumer stops waiting.
+        let concluding = tokio::spawn(async move {
+            let answers = gateway.journal.propose(commands, Vec::new(), &by, Urgency::Now).await?;
+            for job in &jobs {
+                lane.leases.lock().0.remove(&job.delivery.position());
+                lane.release(&gateway.ledger.projections, job)?;
+            }
+            lane.bell.send_replace(());
+            Ok(answers.iter().filter(|answer| answer.is_ok()).count())
+        });
+        in_time(concluding).await??
     }
 }

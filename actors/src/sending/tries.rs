@@ -20,8 +20,8 @@ use crate::journal::Urgency;
 use crate::{Gateway, Result, clock, trace};
 
 const LARGE_BYTES: u64 = 256 << 10;
-/// A payload this fresh is in the page cache, so reading it does not block.
-const FRESH: Span = Span::seconds(30);
+/// A payload this near the log's head is in the page cache, so reading it does not block.
+const FRESH_EVENTS: u64 = 20_000;
 /// How long a send waits after the target refused it as it refuses all. The circuit sets the real pace.
 const EXCUSED_WAIT: Span = Span::seconds(1);
 
@@ -89,7 +89,7 @@ impl Job {
         span.set("hookledger.target", &self.send().assignment.target);
         let traceparent = span.traceparent(parent).unwrap_or_else(|| trace::untraced(self.delivery.id));
         let is_quick = self.delivery.payload_size < LARGE_BYTES
-            && clock::now() - self.delivery.id.time() < FRESH
+            && gateway.ledger.projections.head() - self.delivery.position() < FRESH_EVENTS
             && !kit.has_template(self);
         if is_quick {
             return Ok((kit.message(&gateway.ledger, self, &traceparent)?, span));

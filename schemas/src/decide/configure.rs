@@ -8,7 +8,8 @@ use super::{Decided, Decision};
 use crate::command::{Declined, Object};
 use crate::draft::Draft;
 use crate::event::{Data, Event, Kind, LedgerCreated, Named, Origin, Saved, Withdrawn};
-use crate::registry::{Entry, REPLAYS, Registry, ReplayState};
+use crate::limits::REPLAYS;
+use crate::registry::{Entry, Registry, ReplayState};
 use crate::settings::{BUILT_IN_SOURCES, Invalid, Quota, TargetKind, Tenant};
 use crate::{DEFAULT_TENANT, Key, Position, Text, Time};
 

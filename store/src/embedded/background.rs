@@ -86,7 +86,13 @@ pub(super) fn archive_oldest(log: &Log) -> Result<bool, StoreError> {
     let Some(segment) = log.catalog.oldest_closed() else { return Ok(false) };
     log.reserve.refill()?;
     archive::write(&log.folder, log.manifest.log_id, &segment.file, &segment.blocks)?;
-    log.catalog.oldest_closed_was_archived();
+    // Older payloads are seldom read. Left in the cache they push the projections out, and make appends fault in
+    // fresh memory. The newest closed segment stays, for senders that are a little behind.
+    if let Some(previous) = log.catalog.oldest_closed_was_archived()
+        && let Ok(file) = log.folder.open(&super::segment::name(previous))
+    {
+        file.release_cache();
+    }
     Ok(true)
 }
 

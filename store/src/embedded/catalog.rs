@@ -101,10 +101,12 @@ impl Catalog {
         (files.live.len() > 1).then(|| files.live[0].clone())
     }
 
-    pub fn oldest_closed_was_archived(&self) {
+    /// Returns the first position of the segment that was archived before it.
+    pub fn oldest_closed_was_archived(&self) -> Option<u64> {
         let mut files = self.files.write();
-        let first = files.live.pop_front().map(|segment| segment.first);
+        let (previous, first) = (files.archived.last().copied(), files.live.pop_front().map(|segment| segment.first));
         files.archived.extend(first);
+        previous
     }
 
     pub fn read(&self, after: u64, limit: usize) -> Result<Vec<Record>, StoreError> {

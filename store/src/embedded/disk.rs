@@ -163,6 +163,12 @@ impl DiskFile {
         self.change(Operation::Sync, || self.file.sync_data())
     }
 
+    /// Lets the kernel reuse the file's cached pages. It is only advice.
+    pub fn release_cache(&self) {
+        #[cfg(target_os = "linux")]
+        let _ = rustix::fs::fadvise(&self.file, 0, None, rustix::fs::Advice::DontNeed);
+    }
+
     /// False when someone else holds the lock.
     pub fn try_lock(&self) -> Result<bool, StoreError> {
         match self.file.try_lock() {
