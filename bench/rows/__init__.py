@@ -1,0 +1,1 @@
+"""The measurements. The docstring of each row is its line in `--help`."""
