@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use foldhash::HashMap;
-use hookledger_schemas::event::Data;
-use hookledger_schemas::queue::{Queue, Slot};
+use hookledger_projections::News;
+use hookledger_schemas::event::{Data, LogFoundShortened};
+use hookledger_schemas::queue::Slot;
 use hookledger_schemas::registry::Registry;
 use hookledger_schemas::{DEFAULT_TENANT, Position, Text};
 use ractor::Actor;
@@ -20,7 +20,7 @@ use crate::quotas::QuotaKeeper;
 use crate::sending::Dispatch;
 use crate::supervisor::{Directory, Supervisor};
 use crate::watchdog::Alarms;
-use crate::{Error, Ledger, Result};
+use crate::{Error, Ledger, Result, SYSTEM};
 
 /// How long a stop waits for tries in progress, and then for the last appends.
 const DRAIN_TIME: Duration = Duration::from_secs(10);
@@ -54,7 +54,7 @@ impl Gateway {
             dispatch: Dispatch::new(),
             vault: Vault::default(),
             floods: Floods::new(),
-            quotas: QuotaKeeper::default(),
+            quotas: QuotaKeeper::new(),
             alarms: Alarms::default(),
             ingest_bell: Notify::new(),
             reconfigured: watch::Sender::new(()),
@@ -66,6 +66,9 @@ impl Gateway {
             drop(supervisor.await);
             given_up.cancel();
         });
+        if let Some(reached) = gateway.ledger.once_reached {
+            gateway.record(None, Data::LogFoundShortened(LogFoundShortened { reached }), SYSTEM).await?;
+        }
         Ok(gateway)
     }
 
@@ -113,7 +116,7 @@ impl Gateway {
     }
 
     /// Runs work that reads the disk, or takes long, off the threads that serve requests.
-    pub async fn blocking<T: Send + 'static>(
+    pub(crate) async fn blocking<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
     ) -> Result<T> {
@@ -122,13 +125,14 @@ impl Gateway {
     }
 
     /// Tells everything that waits on the log of a batch that has been adopted.
-    pub(crate) fn announce(&self, arrivals: HashMap<Queue, Slot>, is_reconfigured: bool) {
+    pub(crate) fn announce(&self, news: News) {
         self.journal.head.send_replace(self.ledger.projections.head());
-        if is_reconfigured {
+        if !news.reconfigured.is_empty() {
             self.reconfigured.send_replace(());
         }
+        news.reconfigured.iter().flatten().for_each(|tenant| self.dispatch.nudge(tenant));
         if self.is_sending.load(Ordering::SeqCst) {
-            self.dispatch.ring(&self.actors, arrivals);
+            self.dispatch.ring(&self.actors, news.arrivals);
         }
     }
 }

@@ -3,11 +3,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use hookledger_projections::{Mark, Projections};
+use hookledger_projections::{Mark, News, Projections};
 use hookledger_schemas::draft::Draft;
 use hookledger_schemas::event::{Data, Event, LedgerCreated};
-use hookledger_schemas::queue::{Queue, Slot};
 use hookledger_schemas::{Position, Time};
 use hookledger_store::{AppendError, Entry, Keyring, Record, SealError, Sealer, Space, Store, StoreError};
 
@@ -37,6 +35,8 @@ pub enum OpenError {
 pub struct Ledger {
     pub identity: LedgerCreated,
     pub projections: Projections,
+    /// How far the log went before, if it has been found shorter.
+    pub(crate) once_reached: Option<Position>,
     pub(crate) store: Arc<dyn Store>,
     pub(crate) sealer: Sealer,
 }
@@ -69,7 +69,8 @@ impl Ledger {
             let line = Event { position: 1, at: clock::now(), tenant: None, by: SYSTEM.into(), data }.to_line();
             store.append(0, &[Entry { line, parts: Vec::new() }], Space::Ordinary)?;
         }
-        let ledger = Self { identity, projections: open_projections(&*store, projections)?, store, sealer };
+        let (projections, once_reached) = open_projections(&*store, projections)?;
+        let ledger = Self { identity, projections, once_reached, store, sealer };
         ledger.fold_backlog(progress)?;
         Ok(ledger)
     }
@@ -96,10 +97,10 @@ impl Ledger {
     }
 
     /// Folds events that this process did not decide, or did not learn the fate of, and tells of the work they queue.
-    pub(crate) fn catch_up(&self, mut on_arrivals: impl FnMut(HashMap<Queue, Slot>)) -> Result<()> {
+    pub(crate) fn catch_up(&self, mut announce: impl FnMut(News)) -> Result<()> {
         if self.store.head()? > self.projections.head() {
             for batch in self.batches_after(self.projections.head()) {
-                on_arrivals(self.fold(batch?)?);
+                announce(self.fold(batch?)?);
             }
         }
         Ok(())
@@ -116,7 +117,7 @@ impl Ledger {
         std::iter::from_fn(move || next().transpose())
     }
 
-    fn fold(&self, (events, last): (Vec<Event>, Record)) -> Result<HashMap<Queue, Slot>> {
+    fn fold(&self, (events, last): (Vec<Event>, Record)) -> Result<News> {
         let mut draft = Draft::new(&self.projections, events.len());
         events.into_iter().try_for_each(|event| draft.apply(event))?;
         Ok(self.projections.adopt(draft.finish(), &last.line))
@@ -163,15 +164,32 @@ fn decode(record: &Record) -> Result<Event> {
     Event::from_line(&record.line).map_err(unreadable)
 }
 
-fn open_projections(store: &dyn Store, folder: &Path) -> hookledger_projections::Result<Projections> {
+/// Also gives the position that discarded projections had reached, if the log now ends before it.
+fn open_projections(
+    store: &dyn Store,
+    folder: &Path,
+) -> std::result::Result<(Projections, Option<Position>), OpenError> {
     let is_in_log = |mark: &Mark| {
-        store
-            .read(mark.position - 1, 1)
-            .is_ok_and(|records| records.first().is_some_and(|record| record.line == mark.line))
+        let records = store.read(mark.position - 1, 1).map_err(std::io::Error::other)?;
+        Ok(records.first().is_some_and(|record| record.line == mark.line))
     };
-    Projections::open(folder, is_in_log).or_else(|error| {
-        tracing::warn!(%error, "discarding the projections and folding the whole log again");
-        std::fs::remove_dir_all(folder)?;
-        Projections::open(folder, is_in_log)
-    })
+    let error = match Projections::open(folder, is_in_log) {
+        Err(error) if error.is_damage() => error,
+        opened => return Ok((opened?, None)),
+    };
+    tracing::warn!(%error, "discarding the projections and folding the whole log again");
+    let head = store.head()?;
+    let reached = match error {
+        hookledger_projections::Error::NotOfThisLog(reached) if reached > head && head > 1 => {
+            tracing::error!(
+                head,
+                reached,
+                "the log is shorter than it was: it has been cut, or restored from a backup"
+            );
+            Some(reached)
+        }
+        _ => None,
+    };
+    std::fs::remove_dir_all(folder).map_err(hookledger_projections::Error::from)?;
+    Ok((Projections::open(folder, is_in_log)?, reached))
 }

@@ -23,7 +23,7 @@ use hookledger_schemas::draft::StateError;
 use hookledger_schemas::settings::Invalid;
 use hookledger_store::{SealError, StoreError};
 pub use ledger::{Ledger, OpenError};
-pub use quotas::StreamPermit;
+pub use quotas::{StreamPermit, Turn};
 
 /// Why something asked of the gateway was not done.
 #[derive(Clone, Debug, thiserror::Error)]

@@ -24,7 +24,7 @@ pub struct Metrics {
     quota_refusals: Labelled<Counter>,
     append_seconds: Histogram,
     append_events: Histogram,
-    append_failures: Counter,
+    pub(crate) append_failures: Counter,
     tries: Labelled<Counter>,
     try_seconds: Histogram,
     restarts: Family<[(&'static str, String); 1], Counter>,

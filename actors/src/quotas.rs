@@ -1,6 +1,7 @@
-//! The quotas that depend on the moment rather than on the log: a tenant's rate and its open streams.
+//! The quotas that depend on the moment rather than on the log: a tenant's rate, its open streams and
+//! its turns at the API.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use foldhash::HashMap;
 use hookledger_schemas::command::Declined;
@@ -11,14 +12,58 @@ use hookledger_schemas::registry::Registry;
 use hookledger_schemas::settings::Quota;
 use hookledger_schemas::{Rate, Span, Text, Time};
 use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::{Gateway, Result, clock};
 
 /// How often one tenant's being over one quota is put on record.
 const REPORTS: Rate = Rate::new(1, Span::minutes(1));
 
-#[derive(Default)]
-pub(crate) struct QuotaKeeper(Mutex<HashMap<Text, Usage>>);
+/// API requests that read the disk at once, so that none can take the threads or the memory that ingest needs.
+const QUERIES: usize = 32;
+/// For one tenant, or for the deployment's roles together.
+const QUERIES_PER_SCOPE: usize = 4;
+const DOWNLOADS_PER_SCOPE: usize = 4;
+const LARGE_DOWNLOAD_BYTES: u64 = 1 << 20;
+
+pub(crate) struct QuotaKeeper {
+    usage: Mutex<HashMap<Text, Usage>>,
+    /// Only the scopes with a request under way.
+    turns: Mutex<HashMap<Option<Text>, Weak<Turns>>>,
+    queries: Arc<Semaphore>,
+}
+
+struct Turns {
+    queries: Arc<Semaphore>,
+    downloads: Arc<Semaphore>,
+}
+
+/// A place among a scope's requests, until it is dropped.
+pub struct Turn {
+    _permit: Option<OwnedSemaphorePermit>,
+    _turns: Arc<Turns>,
+}
+
+impl QuotaKeeper {
+    pub fn new() -> Self {
+        Self { usage: Mutex::default(), turns: Mutex::default(), queries: Arc::new(Semaphore::new(QUERIES)) }
+    }
+
+    async fn turn(&self, scope: Option<&Text>, of: fn(&Turns) -> &Arc<Semaphore>) -> Turn {
+        let turns = {
+            let mut scopes = self.turns.lock();
+            scopes.get(&scope.cloned()).and_then(Weak::upgrade).unwrap_or_else(|| {
+                let [queries, downloads] =
+                    [QUERIES_PER_SCOPE, DOWNLOADS_PER_SCOPE].map(|most| Arc::new(Semaphore::new(most)));
+                let turns = Arc::new(Turns { queries, downloads });
+                scopes.retain(|_, turns| turns.strong_count() > 0);
+                scopes.insert(scope.cloned(), Arc::downgrade(&turns));
+                turns
+            })
+        };
+        Turn { _permit: of(&turns).clone().acquire_owned().await.ok(), _turns: turns }
+    }
+}
 
 #[derive(Default)]
 struct Usage {
@@ -32,6 +77,22 @@ struct Usage {
 pub struct StreamPermit(#[expect(dead_code, reason = "held for its count")] Arc<()>);
 
 impl Gateway {
+    /// Runs a request's blocking work in its scope's turn, which it keeps even if the caller hangs up.
+    pub async fn query<T: Send + 'static>(
+        self: &Arc<Self>,
+        scope: Option<&Text>,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let turns =
+            (self.quotas.turn(scope, |turns| &turns.queries).await, self.quotas.queries.clone().acquire_owned().await);
+        self.blocking(move |gateway| (work(gateway), turns).0).await
+    }
+
+    /// To be held for as long as a payload of this size is in memory.
+    pub async fn download_turn(&self, scope: Option<&Text>, size: u64) -> Option<Turn> {
+        if size < LARGE_DOWNLOAD_BYTES { None } else { Some(self.quotas.turn(scope, |turns| &turns.downloads).await) }
+    }
+
     pub(crate) fn take_from_rate(
         &self,
         registry: &Registry,
@@ -39,12 +100,12 @@ impl Gateway {
         now: Time,
     ) -> std::result::Result<(), Declined> {
         let Some(rate) = registry.quotas(tenant).rate else { return Ok(()) };
-        let taken = self.quotas.0.lock().entry(tenant.clone()).or_default().pace.take(rate, TENANT_BURST, now);
+        let taken = self.quotas.usage.lock().entry(tenant.clone()).or_default().pace.take(rate, TENANT_BURST, now);
         taken.map_err(|_| Declined::OverQuota { tenant: tenant.clone(), quota: Quota::Rate })
     }
 
     pub fn open_stream(&self, tenant: &Text) -> Result<StreamPermit> {
-        let streams = self.quotas.0.lock().entry(tenant.clone()).or_default().streams.clone();
+        let streams = self.quotas.usage.lock().entry(tenant.clone()).or_default().streams.clone();
         let with_this_one = Arc::strong_count(&streams) - 1;
         if self.registry().quotas(tenant).streams.is_some_and(|most| with_this_one > most as usize) {
             return Err(self.noting_quota(Declined::OverQuota { tenant: tenant.clone(), quota: Quota::Streams }.into()));
@@ -56,7 +117,7 @@ impl Gateway {
     pub(crate) fn noting_quota(&self, error: crate::Error) -> crate::Error {
         if let crate::Error::Declined(Declined::OverQuota { tenant, quota }) = &error {
             self.metrics.over_quota(*quota);
-            let mut usage = self.quotas.0.lock();
+            let mut usage = self.quotas.usage.lock();
             if usage.entry(tenant.clone()).or_default().reports[*quota as usize]
                 .take(REPORTS, Span(0), clock::now())
                 .is_ok()

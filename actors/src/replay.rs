@@ -61,7 +61,7 @@ impl Gateway {
         let tenant = search.tenant.clone();
         let count =
             |gateway: &Self| gateway.ledger.count(&gateway.ledger.query(search)?, gateway.ledger.projections.head());
-        let (matching, read) = self.blocking(count).await?;
+        let (matching, read) = self.query(tenant.as_ref(), count).await?;
         self.record_reads(tenant, read, ReadPurpose::Search, by).await?;
         Ok(matching)
     }

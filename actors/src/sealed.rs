@@ -7,7 +7,7 @@ use hookledger_schemas::delivery::Delivery;
 use hookledger_schemas::event::Variant;
 use hookledger_schemas::registry::Account;
 use hookledger_schemas::{Digest, Key, Position};
-use hookledger_store::{Part, PartId, commitment, random};
+use hookledger_store::{Part, PartId, StoreError, commitment, random};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -155,13 +155,22 @@ impl Ledger {
         serde_json::from_slice(of_known_format(&packed)?).map_err(|_| Error::Unreadable("it is malformed".into()))
     }
 
+    pub(crate) fn is_note_erased(&self, position: Position) -> bool {
+        self.store.part(PartId { position, slot: NOTE_SLOT }) == Ok(Part::Erased)
+    }
+
     pub(crate) fn erase_notes(&self, positions: &[Position]) -> Result<()> {
         let ids: Vec<_> = positions.iter().map(|&position| PartId { position, slot: NOTE_SLOT }).collect();
         Ok(self.store.erase(&ids)?)
     }
 
     fn unseal(&self, position: Position, slot: u8, name: &[u8]) -> Result<Vec<u8>> {
-        match self.store.part(PartId { position, slot })? {
+        // A bad sector, or damage to the event that locates the part, must not hold up every delivery behind this one.
+        let part = self.store.part(PartId { position, slot }).map_err(|error| match error {
+            StoreError::Damaged { .. } | StoreError::Io { action: "read", .. } => Error::Unreadable(error.to_string()),
+            other => other.into(),
+        });
+        match part? {
             Part::Stored(sealed) => Ok(self.sealer.unseal(name, slot, sealed)?),
             Part::Erased | Part::Missing => Err(Error::Unreadable("it is no longer in the store".into())),
         }

@@ -104,6 +104,7 @@ struct Child {
     workers: Vec<ActorCell>,
     state: ActorState,
     restarts: u64,
+    started: Instant,
     recent_ends: VecDeque<Instant>,
     last_failure: Option<ActorFailure>,
 }
@@ -150,11 +151,18 @@ impl Supervisor {
         let (name, workers) = (role.name(), role.spawn(&self.0, myself.get_cell()).await?);
         names.extend(workers.iter().map(|worker| (worker.get_id(), name.clone())));
         let mut children = self.0.actors.children.lock();
-        let state = ActorState::Running;
-        let fresh =
-            Child { role, workers: Vec::new(), state, restarts: 0, recent_ends: VecDeque::new(), last_failure: None };
+        let (state, started) = (ActorState::Running, Instant::now());
+        let fresh = Child {
+            role,
+            workers: Vec::new(),
+            state,
+            restarts: 0,
+            started,
+            recent_ends: VecDeque::new(),
+            last_failure: None,
+        };
         let child = children.entry(name).or_insert(fresh);
-        (child.workers, child.state) = (workers, state);
+        (child.workers, child.state, child.started) = (workers, state, started);
         Ok(())
     }
 
@@ -171,7 +179,12 @@ impl Supervisor {
             return;
         }
         child.last_failure = Some(ActorFailure { at: clock::now(), reason: reason.into() });
-        child.recent_ends.retain(|ended| ended.elapsed() < BUDGET_WINDOW);
+        // One that was down stays down until it has run for a whole window.
+        if child.recent_ends.len() > RESTART_BUDGET && child.started.elapsed() < BUDGET_WINDOW {
+            child.recent_ends.pop_front();
+        } else {
+            child.recent_ends.retain(|ended| ended.elapsed() < BUDGET_WINDOW);
+        }
         child.recent_ends.push_back(Instant::now());
         let ends = child.recent_ends.len();
         let (state, wait) = match ends {

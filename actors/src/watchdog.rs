@@ -1,7 +1,8 @@
 //! The watchdog actor says when something has stalled: work that is overdue, or a source that has gone quiet. It also
-//! closes the windows in which floods are counted.
+//! closes the windows in which floods are counted, and finishes erasures that were interrupted.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use foldhash::HashSet;
@@ -16,9 +17,12 @@ use crate::{Gateway, Result, clock};
 
 const ROUND: Duration = Duration::from_secs(1);
 
-/// The queues that have been reported overdue and still are.
+/// What has been reported and still holds.
 #[derive(Default)]
-pub(crate) struct Alarms(Mutex<HashSet<Queue>>);
+pub(crate) struct Alarms {
+    overdue: Mutex<HashSet<Queue>>,
+    cannot_erase: AtomicBool,
+}
 
 pub(crate) async fn run(gateway: Arc<Gateway>) -> Result<()> {
     tokio::time::sleep(ROUND).await;
@@ -30,13 +34,19 @@ pub(crate) async fn run(gateway: Arc<Gateway>) -> Result<()> {
             watch_sources(gateway, now)
         })
         .await?;
+    let erased = gateway.erase_spent_credentials().await;
+    if !gateway.alarms.cannot_erase.swap(erased.is_err(), Ordering::Relaxed)
+        && let Err(error) = erased
+    {
+        tracing::error!(%error, "credentials that are out of use cannot be erased yet");
+    }
     // The next round must see what this one reported.
     gateway.journal.flush().await;
     Ok(())
 }
 
 fn watch_queues(gateway: &Gateway, now: Time) -> Result<()> {
-    let (registry, mut reported) = (gateway.registry(), gateway.alarms.0.lock());
+    let (registry, mut reported) = (gateway.registry(), gateway.alarms.overdue.lock());
     let (mut overdue, mut longest) = (HashSet::default(), Span(0));
     for (queue, waiting) in gateway.ledger.projections.backlog() {
         let Some(due_since) = first_due(gateway, &queue)? else { continue };

@@ -1,6 +1,7 @@
 //! Damage deep in the saved projections shows only when it is read. It is noted in a file, so that the next start
 //! folds the log again.
 
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use rusqlite::ErrorCode;
@@ -33,11 +34,21 @@ impl Error {
         use fjall::LsmError;
         match self {
             Self::Tables(error) => {
-                matches!(error.sqlite_error_code(), None | Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
+                use ErrorCode::{DatabaseCorrupt, NotADatabase, Unknown};
+                matches!(error.sqlite_error_code(), None | Some(DatabaseCorrupt | NotADatabase | Unknown))
             }
-            Self::Sightings(error) => !matches!(error, fjall::Error::Io(_) | fjall::Error::Storage(LsmError::Io(_))),
-            // Outside `open`, only a bitmap that cannot be decoded.
-            Self::Io(_) | Self::Row(_) | Self::Registry(_) | Self::Unusable(_) => true,
+            Self::Sightings(error) => {
+                use fjall::Error::{Io, Poisoned, Storage};
+                // A file that is missing or cut short will stay so.
+                let is_lasting =
+                    |kind| matches!(kind, ErrorKind::NotFound | ErrorKind::UnexpectedEof | ErrorKind::InvalidData);
+                match error {
+                    Io(error) | Storage(LsmError::Io(error)) => is_lasting(error.kind()),
+                    other => !matches!(other, Poisoned),
+                }
+            }
+            Self::Io(_) => false,
+            Self::Row(_) | Self::Registry(_) | Self::Bitmap(_) | Self::NotOfThisLog(_) | Self::Unusable(_) => true,
         }
     }
 }

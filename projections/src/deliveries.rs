@@ -99,6 +99,20 @@ impl Projections {
         })
     }
 
+    /// The positions of up to `limit` of a delivery's events past `after`.
+    pub fn history(&self, delivery: &Delivery, after: Position, limit: usize) -> Result<Vec<Position>> {
+        let own = delivery.history.iter().map(|standing| standing.position);
+        let mut found: BTreeSet<_> = own.filter(|position| *position > after).collect();
+        if delivery.has_long_history() {
+            let about = vec![vec![Term::new(Field::About, &Text::of(delivery.position()))]];
+            for position in self.positions(about, after + 1..=delivery.now().position, Order::OldestFirst)?.take(limit)
+            {
+                found.insert(position?);
+            }
+        }
+        Ok(found.into_iter().take(limit).collect())
+    }
+
     fn examine(&self, filter: &Filter, position: Position) -> Result<Examined> {
         Ok(Examined { position, matching: self.delivery(position)?.filter(|delivery| filter.matches(delivery)) })
     }

@@ -19,7 +19,7 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 use damage::DamageNote;
 pub use deliveries::{Examined, Filter};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use hookledger_schemas::delivery::Delivery;
 use hookledger_schemas::draft::{Changes, Past, Sighting, StateError};
 use hookledger_schemas::queue::{Queue, Slot};
@@ -28,6 +28,7 @@ use hookledger_schemas::tally::Counts;
 use hookledger_schemas::{Key, Position, Text};
 use layer::Layer;
 use parking_lot::{Mutex, RwLock};
+use postings::Edit;
 pub use postings::{Field, Order, Term};
 use serde::{Deserialize, Serialize};
 use sightings::Sightings;
@@ -44,8 +45,12 @@ pub enum Error {
     Row(#[from] postcard::Error),
     #[error("the saved configuration cannot be decoded: {0}")]
     Registry(#[from] serde_json::Error),
+    #[error("an index cannot be decoded: {0}")]
+    Bitmap(std::io::Error),
     #[error("the projections: {0}")]
     Io(#[from] std::io::Error),
+    #[error("the projections reflect event {0}, which the log does not hold")]
+    NotOfThisLog(Position),
     #[error("the projections {0}")]
     Unusable(&'static str),
 }
@@ -63,6 +68,15 @@ impl From<Error> for StateError {
 pub struct Mark {
     pub position: Position,
     pub line: Vec<u8>,
+}
+
+/// What adopted events mean for those who wait on them.
+#[derive(Default)]
+pub struct News {
+    /// The earliest new slot of each worked queue.
+    pub arrivals: HashMap<Queue, Slot>,
+    /// The tenants whose configuration changed; none stands for the deployment.
+    pub reconfigured: HashSet<Option<Text>>,
 }
 
 pub struct Projections {
@@ -96,8 +110,8 @@ impl Memory {
 }
 
 impl Projections {
-    /// Opens what was saved, provided that `is_in_log` holds for it. On any error the folder can simply be deleted.
-    pub fn open(folder: &Path, is_in_log: impl Fn(&Mark) -> bool) -> Result<Self> {
+    /// Opens what was saved, provided that `is_in_log` holds for it. After damage the folder can simply be deleted.
+    pub fn open(folder: &Path, is_in_log: impl Fn(&Mark) -> std::io::Result<bool>) -> Result<Self> {
         std::fs::create_dir_all(folder)?;
         let damage = DamageNote::open(folder)?;
         let tables = Tables::open(&folder.join("tables.sqlite"), damage.clone())?;
@@ -107,39 +121,45 @@ impl Projections {
         if index_mark.position < mark.position {
             return Err(Error::Unusable("have lost part of their dedup index"));
         }
-        if ![mark, index_mark].iter().all(|mark| mark.position == 0 || is_in_log(mark)) {
-            return Err(Error::Unusable("reflect events that the log does not hold"));
+        for mark in [index_mark, mark] {
+            if mark.position > 0 && !is_in_log(&mark)? {
+                return Err(Error::NotOfThisLog(mark.position));
+            }
         }
         let registry = ArcSwap::from_pointee(registry);
         Ok(Self { memory: RwLock::new(saved), registry, tables, sightings, one_saver: Mutex::new(()) })
     }
 
-    /// Takes in the changes of durable events, the last of which is `line`. Returns the earliest new slot of each
-    /// worked queue.
-    pub fn adopt(&self, changes: Changes, line: &[u8]) -> HashMap<Queue, Slot> {
-        let memory = &mut *self.memory.write();
-        let Some(last) = changes.events.last() else { return HashMap::default() };
+    /// Takes in the changes of durable events, the last of which is `line`.
+    pub fn adopt(&self, changes: Changes, line: &[u8]) -> News {
+        let (memory, mut news) = (&mut *self.memory.write(), News::default());
+        let Some(last) = changes.events.last() else { return news };
         memory.head = last.position;
         memory.live.mark = Mark { position: last.position, line: line.to_vec() };
         if changes.registry.version != self.registry.load().version {
             memory.live.registry = Some(changes.registry.clone());
             self.registry.store(changes.registry);
+            let configuring = changes.events.iter().filter(|event| Registry::is_changed_by(&event.data));
+            news.reconfigured = configuring.map(|event| event.tenant.clone()).collect();
         }
         for event in &changes.events {
             memory.live.note_event(event, &mut memory.zones);
+            let about = event.data.delivery().and_then(|id| changes.deliveries.get(&id.position()));
+            if let Some(revision) = about.filter(|revision| revision.after.has_long_history()) {
+                memory.live.post(Field::About, &Text::of(revision.after.position()), Edit::add(event.position));
+            }
         }
         for (scope, tally) in changes.tallies {
             memory.counts.insert(scope.clone(), tally.counts);
             memory.live.note_tally(scope, tally);
         }
         memory.live.sightings.extend(changes.sightings);
-        let mut arrivals = HashMap::default();
         for (position, revision) in changes.deliveries {
             postings::index(&mut memory.live, &revision);
-            queues::index(memory, &revision, &mut arrivals);
+            queues::index(memory, &revision, &mut news.arrivals);
             memory.live.deliveries.insert(position, revision.after);
         }
-        arrivals
+        news
     }
 
     /// The events whose effects are only in memory.

@@ -22,13 +22,22 @@ pub enum Field {
     EventTenant = 1,
     RejectedSource = 2,
     RejectedReason = 3,
+    /// The position of the delivery that an event is about, once that delivery's own history is too long to say.
+    About = 4,
     /// This field and those below index a delivery, at the position of its first event.
-    Tenant = 4,
-    Source = 5,
-    Provider = 6,
-    EventType = 7,
-    TrustMode = 8,
-    Status = 9,
+    Tenant = 5,
+    Source = 6,
+    Provider = 7,
+    EventType = 8,
+    TrustMode = 9,
+    Status = 10,
+}
+
+impl Field {
+    /// An event's edits come in the order of the log.
+    fn indexes_events(self) -> bool {
+        (self as u8) < Self::Tenant as u8
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -161,7 +170,8 @@ impl Projections {
         order: Order,
     ) -> Result<impl Iterator<Item = Result<Position>>> {
         let wanted = chunk_of(*range.start())..=chunk_of(*range.end());
-        let read_group = |terms: Vec<Term>| terms.into_iter().map(|term| self.postings(term, &wanted)).collect();
+        let read_group =
+            |terms: Vec<Term>| terms.into_iter().map(|term| self.postings(term, *range.start(), &wanted)).collect();
         let groups: Vec<Vec<Postings>> = groups.into_iter().map(read_group).collect::<Result<_>>()?;
         let chunks_of = |group: &Vec<Postings>| -> BTreeSet<u64> {
             group.iter().flat_map(Postings::chunks).filter(|chunk| wanted.contains(chunk)).collect()
@@ -184,10 +194,16 @@ impl Projections {
         }))
     }
 
-    fn postings(&self, term: Term, chunks: &RangeInclusive<u64>) -> Result<Postings> {
+    fn postings(&self, term: Term, first: Position, chunks: &RangeInclusive<u64>) -> Result<Postings> {
         // Memory before disk: a save in between then shows twice, which is harmless, and never not at all.
+        let needed = |edits: &Vec<Edit>| {
+            // A stream asks after every batch, and only for the last few.
+            let passed =
+                if term.field.indexes_events() { edits.partition_point(|edit| edit.0 >> 1 < first) } else { 0 };
+            edits[passed..].to_vec()
+        };
         let edits: Vec<_> =
-            self.memory.read().oldest_first().filter_map(|layer| layer.postings.get(&term).cloned()).collect();
+            self.memory.read().oldest_first().filter_map(|layer| layer.postings.get(&term).map(needed)).collect();
         let unsaved = edits.iter().map(|edits| Patch::by_chunk(edits)).collect();
         Ok(Postings { saved: self.tables.chunks(&term, chunks)?, unsaved, term })
     }

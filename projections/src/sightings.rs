@@ -1,20 +1,22 @@
 //! Dedup keys and nonces on disk. They are random and nearly every lookup misses, which suits an LSM tree: its filters
 //! answer from memory. Each layer goes in as one sorted table, past the tree's own journal, since the log is ours.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fjall::compaction::Leveled;
 use fjall::config::PinningPolicy;
-use fjall::{Database, Keyspace, KeyspaceCreateOptions};
+use fjall::{Database, Keyspace, KeyspaceCreateOptions, PersistMode};
 use hookledger_schemas::draft::Sighting;
 use hookledger_schemas::{Key, Position};
+use parking_lot::RwLock;
+use serde::de::DeserializeOwned;
 
 use crate::damage::DamageNote;
 use crate::layer::Layer;
 use crate::{Mark, Result};
 
-const CACHE_BYTES: u64 = 32 << 20;
+const CACHE_BYTES: u64 = 24 << 20;
 /// Small tables keep the first level small, and every few saves rewrite that level whole.
 const TABLE_BYTES: u64 = 4 << 20;
 const OPEN_FILES: usize = 256;
@@ -22,13 +24,19 @@ const OPEN_FILES: usize = 256;
 const MARK_KEY: [u8; 1] = [0];
 
 pub(crate) struct Sightings {
-    keys: Keyspace,
+    folder: PathBuf,
+    /// None only after it could not be opened again.
+    tree: RwLock<Option<Tree>>,
     damage: DamageNote,
-    _database: Database,
 }
 
-impl Sightings {
-    pub fn open(folder: &Path, damage: DamageNote) -> Result<Self> {
+struct Tree {
+    keys: Keyspace,
+    database: Database,
+}
+
+impl Tree {
+    fn open(folder: &Path) -> Result<Self> {
         let builder = Database::builder(folder).cache_size(CACHE_BYTES).worker_threads(1);
         let database = builder.max_cached_files(Some(OPEN_FILES)).open()?;
         let keys = database.keyspace("keys", || {
@@ -36,32 +44,61 @@ impl Sightings {
                 .filter_block_pinning_policy(PinningPolicy::new([true, true, false]))
                 .compaction_strategy(Arc::new(Leveled::default().with_table_target_size(TABLE_BYTES)))
         })?;
-        Ok(Self { keys, damage, _database: database })
+        Ok(Self { keys, database })
+    }
+
+    /// One failed compaction, as on a full disk, ends fjall's worker for good, and ingestion would not notice.
+    fn still_compacts(&self) -> bool {
+        !matches!(self.database.persist(PersistMode::Buffer), Err(fjall::Error::Poisoned))
+    }
+}
+
+impl Sightings {
+    pub fn open(folder: &Path, damage: DamageNote) -> Result<Self> {
+        Ok(Self { folder: folder.to_owned(), tree: RwLock::new(Some(Tree::open(folder)?)), damage })
+    }
+
+    fn with_keys<T>(&self, work: impl FnOnce(&Keyspace) -> Result<T>) -> Result<T> {
+        let tree = self.tree.read();
+        self.damage.watch(work(&tree.as_ref().ok_or(fjall::Error::Poisoned)?.keys))
+    }
+
+    fn value<T: DeserializeOwned>(&self, key: &[u8]) -> Result<Option<T>> {
+        self.with_keys(|keys| Ok(keys.get(key)?.map(|value| postcard::from_bytes(&value)).transpose()?))
     }
 
     pub fn mark(&self) -> Result<Mark> {
-        Ok(self.keys.get(MARK_KEY)?.map(|mark| postcard::from_bytes(&mark)).transpose()?.unwrap_or_default())
+        Ok(self.value(&MARK_KEY)?.unwrap_or_default())
     }
 
     pub fn get(&self, key: Key) -> Result<Option<Sighting>> {
-        let stored = self.damage.watch(self.keys.get(key.0).map_err(Into::into))?;
-        Ok(stored.map(|sighting| postcard::from_bytes(&sighting)).transpose()?)
+        self.value(&key.0)
     }
 
     pub fn starting_with(&self, prefix: [u8; 8]) -> Result<Vec<Position>> {
-        self.keys.prefix(prefix).map(|entry| Ok(postcard::from_bytes::<Sighting>(&entry.value()?)?.position)).collect()
+        self.with_keys(|keys| {
+            keys.prefix(prefix).map(|entry| Ok(postcard::from_bytes::<Sighting>(&entry.value()?)?.position)).collect()
+        })
     }
 
     pub fn save(&self, layer: &Layer) -> Result<()> {
+        if !self.tree.read().as_ref().is_some_and(Tree::still_compacts) {
+            tracing::warn!("opening the dedup index again after a failed compaction");
+            let mut tree = self.tree.write();
+            *tree = None;
+            *tree = Some(self.damage.watch(Tree::open(&self.folder))?);
+        }
         let mut sorted: Vec<_> =
             layer.sightings.iter().map(|(key, sighting)| (u128::from_be_bytes(key.0), *sighting)).collect();
         sorted.sort_unstable_by_key(|(key, _)| *key);
-        let mut table = self.keys.start_ingestion()?;
-        table.write(MARK_KEY, postcard::to_stdvec(&layer.mark)?)?;
-        let mut buffer = [0; 20];
-        for (key, sighting) in sorted {
-            table.write(key.to_be_bytes(), &*postcard::to_slice(&sighting, &mut buffer)?)?;
-        }
-        Ok(table.finish()?)
+        self.with_keys(|keys| {
+            let mut table = keys.start_ingestion()?;
+            table.write(MARK_KEY, postcard::to_stdvec(&layer.mark)?)?;
+            let mut buffer = [0; 20];
+            for (key, sighting) in sorted {
+                table.write(key.to_be_bytes(), &*postcard::to_slice(&sighting, &mut buffer)?)?;
+            }
+            Ok(table.finish()?)
+        })
     }
 }

@@ -11,7 +11,7 @@ use hookledger_schemas::registry::Registry;
 use hookledger_schemas::{Position, Time};
 use parking_lot::Mutex;
 use roaring::RoaringBitmap;
-use rusqlite::{Connection, Params, Row, params};
+use rusqlite::{Connection, OpenFlags, Params, Row, params};
 
 use crate::damage::DamageNote;
 use crate::layer::Layer;
@@ -44,7 +44,7 @@ pub(crate) struct Tables {
 
 impl Tables {
     pub fn open(path: &Path, damage: DamageNote) -> Result<Self> {
-        let writer = Connection::open(path)?;
+        let writer = connect(path)?;
         writer.execute_batch(
             "PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
              PRAGMA journal_size_limit = 16777216; PRAGMA cache_size = -4096;",
@@ -62,7 +62,7 @@ impl Tables {
         let reader = match idle {
             Some(reader) => reader,
             None => {
-                let reader = Connection::open(&self.path)?;
+                let reader = connect(&self.path)?;
                 reader.execute_batch("PRAGMA query_only = ON; PRAGMA cache_size = -1024;")?;
                 reader
             }
@@ -138,8 +138,13 @@ impl Tables {
         let transaction = writer.transaction()?;
         let steps = [save_deliveries, save_postings, save_queues, save_summaries];
         self.damage.watch(steps.iter().try_for_each(|step| step(&transaction, layer)))?;
-        Ok(transaction.commit()?)
+        self.damage.watch(transaction.commit().map_err(Into::into))
     }
+}
+
+/// Only this process uses the file, and saying so spares every query two system calls for locks.
+fn connect(path: &Path) -> rusqlite::Result<Connection> {
+    Connection::open_with_flags_and_vfs(path, OpenFlags::default(), "unix-excl")
 }
 
 fn unpack<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Result<T> {
@@ -174,7 +179,8 @@ fn run(database: &Connection, sql: &str, values: impl Params) -> Result<()> {
 fn bitmap(database: &Connection, term: &Term, chunk: u64) -> Result<RoaringBitmap> {
     let sql = "SELECT bitmap FROM postings WHERE field = ? AND value = ? AND chunk = ?";
     let values = params![term.field as u8, term.value.as_str(), chunk];
-    Ok(blob(database, sql, values, |bytes| Ok(RoaringBitmap::deserialize_from(bytes)?))?.unwrap_or_default())
+    Ok(blob(database, sql, values, |bytes| RoaringBitmap::deserialize_from(bytes).map_err(Error::Bitmap))?
+        .unwrap_or_default())
 }
 
 fn save_deliveries(database: &Connection, layer: &Layer) -> Result<()> {

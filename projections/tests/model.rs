@@ -33,7 +33,8 @@ fn key(number: u8) -> Key {
 
 impl World {
     fn open(&self, folder: &Path) -> Projections {
-        let projections = Projections::open(folder, |mark| self.log[mark.position as usize - 1] == mark.line).unwrap();
+        let projections =
+            Projections::open(folder, |mark| Ok(self.log[mark.position as usize - 1] == mark.line)).unwrap();
         for lines in self.log[projections.head() as usize..].chunks(777) {
             let mut draft = Draft::new(&projections, 0);
             lines.iter().for_each(|line| draft.apply(Event::from_line(line).unwrap()).unwrap());
@@ -318,8 +319,8 @@ fn projections_of_another_log_are_refused() {
     let (_, projections) = World::begin(0, folder.path());
     projections.save().unwrap();
     drop(projections);
-    let error = Projections::open(folder.path(), |_: &Mark| false).err().unwrap();
-    assert_eq!(error.to_string(), "the projections reflect events that the log does not hold");
+    let error = Projections::open(folder.path(), |_: &Mark| Ok(false)).err().unwrap();
+    assert_eq!(error.to_string(), "the projections reflect event 4, which the log does not hold");
 }
 
 #[test]
@@ -337,6 +338,25 @@ fn damage_that_a_query_finds_has_the_next_start_fold_again() {
     let projections = world.open(folder.path());
     assert!(projections.delivery(projections.head()).unwrap_err().is_damage());
     drop(projections);
-    let error = Projections::open(folder.path(), |_| true).err().unwrap();
+    let error = Projections::open(folder.path(), |_| Ok(true)).err().unwrap();
     assert_eq!(error.to_string(), "the projections were found damaged");
+}
+
+#[test]
+fn a_delivery_stays_small_and_its_history_whole_however_many_events_it_has() {
+    let folder = tempfile::tempdir().unwrap();
+    let (mut world, projections) = World::begin(0, folder.path());
+    let arrival = [world.arrival(None)];
+    let Some(Answer::Accepted(id)) = world.execute(&projections, &arrival)[0] else { panic!() };
+    for round in 0..20 {
+        world.execute(&projections, &vec![Command::Repeat { delivery: id, variant: None, nonce: None }; 100]);
+        if round % 7 == 0 {
+            projections.save().unwrap();
+        }
+    }
+    let delivery = projections.delivery(id.position()).unwrap().unwrap();
+    assert_eq!((delivery.history.len(), delivery.now().duplicates), (256, 2000));
+    let all: Vec<_> = (id.position()..=projections.head()).collect();
+    assert_eq!(projections.history(&delivery, 0, usize::MAX).unwrap(), all);
+    assert_eq!(projections.history(&delivery, all[250], 20).unwrap(), all[251..271]);
 }

@@ -7,6 +7,8 @@ use crate::event::{Assignment, Data, Event, Reach, Received, Routed, SendStatus,
 use crate::queue::{Queue, Slot};
 use crate::{DeliveryId, Digest, Position, Text, Time};
 
+const LONG_HISTORY: usize = 256;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Delivery {
     pub id: DeliveryId,
@@ -28,7 +30,7 @@ pub struct Delivery {
     pub unrouted: Option<Unrouted>,
     pub sends: Vec<Send>,
     pub failure: Option<Text>,
-    /// Where it stood after each of its events. Never empty.
+    /// Where it stood after each of its events, until there are very many. Never empty.
     pub history: SmallVec<[Standing; 2]>,
 }
 
@@ -188,7 +190,17 @@ impl Delivery {
             }
             _ => {}
         }
+        let is_alike = |earlier: &Standing| (earlier.status, earlier.attempts) == (next.status, next.attempts);
+        if self.has_long_history() && self.history.iter().rev().take(2).all(is_alike) {
+            self.history.pop();
+        }
         self.history.push(next);
+    }
+
+    /// From here on `history` keeps only the ends of each run of one status, so that the delivery stays small however
+    /// often it is read, tried or repeated.
+    pub fn has_long_history(&self) -> bool {
+        self.history.len() >= LONG_HISTORY
     }
 
     fn requeue(&mut self, event: &Event, reach: Reach, next: &mut Standing) {

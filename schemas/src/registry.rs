@@ -21,6 +21,8 @@ pub struct Registry {
     pub sources: OrdMap<Text, Arc<Entry<Source>>>,
     pub tokens: OrdMap<Digest, Arc<TokenIssued>>,
     pub replays: OrdMap<Text, Arc<Replay>>,
+    /// The positions beside which credentials are sealed that are out of use and not yet erased.
+    pub spent_credentials: OrdSet<Position>,
     /// For each source, when it was last reported quiet.
     pub quiet: OrdMap<Text, Position>,
     /// The tenants that claim each installation and owner. All but one have left the file.
@@ -47,6 +49,10 @@ impl<T: Clone> Entry<T> {
         let Saved { origin, credentials, .. } = *saved;
         let settings = saved.settings.clone();
         Self { settings, origin, credentials, created, created_at, version: event.position, withdrawn: None }
+    }
+
+    fn sealed_credentials(&self) -> Option<Position> {
+        (self.origin == Origin::Api && self.credentials.is_some()).then_some(self.version)
     }
 
     /// The file declares it, so the API may not change it.
@@ -130,16 +136,6 @@ impl Registry {
         }
     }
 
-    /// The positions beside which credentials in use are sealed.
-    pub fn sealed_credentials(&self) -> impl Iterator<Item = Position> {
-        fn sealed<T>(entry: &Arc<Entry<T>>) -> Option<Position> {
-            (entry.origin == Origin::Api && entry.credentials.is_some()).then_some(entry.version)
-        }
-
-        let targets = self.tenants.values().flat_map(|tenant| tenant.targets.values());
-        self.sources.values().filter_map(sealed).chain(targets.filter_map(sealed))
-    }
-
     /// The objects that the file has ever declared and that still exist, each with whether it has left the file.
     pub fn file_objects(&self) -> Vec<(ObjectName<'_>, bool)> {
         fn standing<T>(entry: &Entry<T>) -> Option<bool> {
@@ -200,6 +196,7 @@ impl Registry {
                 | DeliveryDuplicated(_)
                 | PayloadRead(_)
                 | TornTailSetAside(_)
+                | LogFoundShortened(_)
                 | CircuitReset(_)
                 | CircuitOpened(_)
                 | CircuitClosed(_)
@@ -211,6 +208,13 @@ impl Registry {
 
     pub fn apply(&mut self, event: &Event) {
         self.version = event.position;
+        let outgoing = match (&event.tenant, &event.data) {
+            (Some(tenant), Data::TargetSaved(saved)) => self.target(tenant, &saved.id),
+            (Some(tenant), Data::TargetDeleted(named)) => self.target(tenant, &named.id),
+            _ => None,
+        };
+        let spent = outgoing.and_then(|target| target.sealed_credentials());
+        self.spent_credentials.extend(spent);
         match &event.data {
             Data::LedgerCreated(created) => {
                 self.ledger = Some(created.clone());
@@ -228,6 +232,11 @@ impl Registry {
                 self.sources.insert(saved.id.clone(), Arc::new(entry));
             }
             Data::SourceDeleted(named) => drop(self.remove_source(&named.id)),
+            Data::CredentialsErased(erased) => {
+                for position in &erased.positions {
+                    self.spent_credentials.remove(position);
+                }
+            }
             Data::SourceWentQuiet(quiet) => drop(self.quiet.insert(quiet.source.clone(), event.position)),
             Data::DeclarationWithdrawn(Withdrawn { kind: Kind::Source, id }) => {
                 withdraw(self.sources.get_mut(id), event)
@@ -263,6 +272,7 @@ impl Registry {
         let removed = self.sources.remove(id)?;
         self.count_object(removed.settings.owner(), -1);
         self.quiet.remove(id);
+        self.spent_credentials.extend(removed.sealed_credentials());
         Some(removed)
     }
 
@@ -300,7 +310,9 @@ impl Registry {
     /// Its sources and tokens have gone by events of their own; its targets and routes go with it.
     fn delete_tenant(&mut self, id: &Text) {
         self.unbind(id);
-        self.tenants.remove(id);
+        if let Some(state) = self.tenants.remove(id) {
+            self.spent_credentials.extend(state.targets.values().filter_map(|target| target.sealed_credentials()));
+        }
         self.deleted_tenants.insert(id.clone());
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
 use hookledger_actors::configuration::token_hash;
-use hookledger_actors::{Gateway, StreamPermit, clock};
+use hookledger_actors::{Error, Gateway, StreamPermit, clock};
 use hookledger_schemas::registry::TenantState;
 use hookledger_schemas::settings::Role;
 use hookledger_schemas::{Digest, Text};
@@ -166,6 +166,14 @@ impl Caller {
     pub fn scope(&self, right: Right, asked: Option<Text>) -> Answer<Option<Text>> {
         let asked = asked.map(|asked| Text::from(asked.to_ascii_lowercase()));
         self.reach(right, "tenant", Some(asked.or_else(|| self.tenant.clone())), Option::as_ref)
+    }
+
+    /// Runs work that reads the disk, in the caller's turn.
+    pub async fn query<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Gateway) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        self.gateway.query(self.tenant.as_ref(), work).await
     }
 
     /// Counts a stream or a long poll against the caller's tenant.

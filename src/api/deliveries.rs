@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
 use hookledger_actors::sealed::{Envelope, Stored, unless_damaged};
 use hookledger_actors::search::Search;
-use hookledger_actors::{Error, Ledger};
+use hookledger_actors::{Error, Ledger, Turn};
 use hookledger_projections::Order;
 use hookledger_schemas::delivery::{Delivery, Send};
 use hookledger_schemas::event::{Data, Family, PayloadRead, ReadPurpose, SendStatus, Status, TrustMode};
@@ -183,7 +184,7 @@ impl Caller {
         let find = move |gateway: &hookledger_actors::Gateway| {
             Ok(id.map(|id| gateway.ledger.projections.delivery(id.position())).transpose()?)
         };
-        let found = self.gateway.blocking(find).await?.flatten().filter(|delivery| Some(delivery.id) == id);
+        let found = self.query(find).await?.flatten().filter(|delivery| Some(delivery.id) == id);
         self.reach(right, "delivery", found, |delivery| delivery.tenant.as_ref())
     }
 
@@ -203,8 +204,8 @@ pub async fn list_deliveries(caller: Caller, mut parameters: Parameters) -> Answ
     let paging = Paging::take(&mut parameters)?;
     let (search, range) = (caller.scoped(Right::Read, parameters.rest()?)?, paging.older()?);
     let tenant = search.tenant.clone();
-    let (items, page) = (caller.gateway)
-        .blocking(move |gateway| {
+    let (items, page) = caller
+        .query(move |gateway| {
             let (ledger, query) = (&gateway.ledger, gateway.ledger.query(search)?);
             let page = ledger.page(&query, range, Order::NewestFirst, paging.limit)?;
             let items = page.deliveries.iter().map(|delivery| Summary::new(ledger, delivery, query.filter.as_of));
@@ -220,7 +221,19 @@ pub async fn list_deliveries(caller: Caller, mut parameters: Parameters) -> Answ
 pub async fn get_delivery(caller: Caller, Path(id): Path<String>, parameters: Parameters) -> Answer<Json<Detail>> {
     let (delivery, shows_request) = (caller.reach_delivery(Right::Read, &id).await?, caller.may(Right::ReadPayloads));
     parameters.finish()?;
-    Ok(Json(caller.gateway.blocking(move |gateway| Detail::new(&gateway.ledger, &delivery, shows_request)).await?))
+    Ok(Json(caller.query(move |gateway| Detail::new(&gateway.ledger, &delivery, shows_request)).await?))
+}
+
+/// Keeps its turn until the last byte has been sent.
+struct Download {
+    body: Vec<u8>,
+    _turn: Option<Turn>,
+}
+
+impl AsRef<[u8]> for Download {
+    fn as_ref(&self) -> &[u8] {
+        &self.body
+    }
 }
 
 /// Download a delivery's exact bytes
@@ -234,10 +247,12 @@ pub async fn get_payload(caller: Caller, Path(id): Path<String>, mut parameters:
     let delivery = caller.reach_delivery(Right::ReadPayloads, &id).await?;
     let variant = parameters.take("variant")?.unwrap_or(0);
     parameters.finish()?;
-    let wanted = delivery.clone();
-    let body = (caller.gateway)
-        .blocking(move |gateway| Stored::all_of(&wanted).nth(variant).map(|own| gateway.ledger.body(own)).transpose());
+    let size = delivery.variants.iter().map(|(_, own)| own.payload_size).fold(delivery.payload_size, u64::max);
+    let (wanted, _turn) = (delivery.clone(), caller.gateway.download_turn(caller.tenant.as_ref(), size).await);
+    let body = caller
+        .query(move |gateway| Stored::all_of(&wanted).nth(variant).map(|own| gateway.ledger.body(own)).transpose());
     let body = body.await?.ok_or_else(|| Problem::not_found("variant"))?;
+    let body = Bytes::from_owner(Download { body, _turn });
     let read = PayloadRead { delivery: Some(delivery.id), count: 1, purpose: ReadPurpose::Download };
     caller.gateway.record(delivery.tenant.clone(), Data::PayloadRead(read), &caller.by).await?;
     // Never the sender's content type, with which a browser might run the payload.

@@ -107,7 +107,7 @@ impl Selection {
 pub async fn list_events(caller: Caller, mut parameters: Parameters) -> Answer<Json<List<Line>>> {
     let (mut selection, paging) = (Selection::take(&caller, &mut parameters)?, Paging::only(parameters)?);
     selection.after = selection.after.max(paging.position()?.unwrap_or(0));
-    let page = caller.gateway.blocking(move |gateway| {
+    let page = caller.query(move |gateway| {
         let (mut records, _) = selection.read(&gateway.ledger, paging.limit + 1)?;
         let (_, cursor) = paging.by_position(records.iter().map(|record| Ok::<_, Error>(record.position)))?;
         records.truncate(paging.limit);
@@ -144,8 +144,7 @@ async fn next_batch(caller: &Caller, selection: &mut Selection) -> Option<Vec<u8
     loop {
         caller.node.stopping.run_until_cancelled(head.wait_for(|head| *head > selection.after)).await?.ok()?;
         let wanted = selection.clone();
-        let (records, through) =
-            caller.gateway.blocking(move |gateway| wanted.read(&gateway.ledger, HIGHEST_LIMIT)).await.ok()?;
+        let (records, through) = caller.query(move |gateway| wanted.read(&gateway.ledger, HIGHEST_LIMIT)).await.ok()?;
         selection.after = through;
         let mut batch = Vec::new();
         for Record { position, line } in records {
@@ -168,8 +167,8 @@ pub async fn list_delivery_events(
 ) -> Answer<Json<List<Line>>> {
     let (delivery, paging) = (caller.reach_delivery(Right::Read, &id).await?, Paging::only(parameters)?);
     let after = paging.position()?.unwrap_or(0);
-    let page = caller.gateway.blocking(move |gateway| {
-        let later = delivery.history.iter().map(|standing| standing.position).filter(|position| *position > after);
+    let page = caller.query(move |gateway| {
+        let later = gateway.ledger.projections.history(&delivery, after, paging.limit + 1)?.into_iter();
         let (positions, cursor) = paging.by_position(later.map(Ok::<_, Error>))?;
         let records =
             positions.into_iter().map(|position| gateway.ledger.record(position)).collect::<Result<Vec<_>, _>>()?;
@@ -204,7 +203,7 @@ pub async fn list_rejections(caller: Caller, mut parameters: Parameters) -> Answ
     }
     let paging = Paging::only(parameters)?;
     let range = paging.older()?;
-    let page = caller.gateway.blocking(move |gateway| {
+    let page = caller.query(move |gateway| {
         let (positions, cursor) =
             paging.by_position(gateway.ledger.projections.positions(groups, range, Order::NewestFirst)?)?;
         let mut items = Vec::new();

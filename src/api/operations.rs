@@ -52,10 +52,11 @@ pub async fn get_stats(caller: Caller, mut parameters: Parameters) -> Answer<Jso
         return Err(Problem::not_found("tenant"));
     }
     let scope = scope.unwrap_or(hookledger_schemas::draft::WHOLE_LEDGER.into());
-    let (head, counts) = match as_of {
+    let is_past = as_of.is_some();
+    let (projected, counts) = match as_of {
         None => caller.gateway.ledger.projections.counts(&scope),
         Some(as_of) => {
-            let then = caller.gateway.blocking(move |gateway| {
+            let then = caller.query(move |gateway| {
                 let position = gateway.ledger.position_of(&as_of)?;
                 Ok((position, gateway.ledger.projections.counts_as_of(&scope, position)?))
             });
@@ -71,7 +72,8 @@ pub async fn get_stats(caller: Caller, mut parameters: Parameters) -> Answer<Jso
         unknown: counts.with_status(Status::Unknown),
     };
     let (duplicates, rejections, pending_bytes) = (counts.duplicates(), counts.rejections(), counts.pending_bytes());
-    Ok(Json(Stats { head, projected: head, deliveries, duplicates, rejections, pending_bytes }))
+    let head = if is_past { caller.gateway.ledger.projections.head() } else { projected };
+    Ok(Json(Stats { head, projected, deliveries, duplicates, rejections, pending_bytes }))
 }
 
 /// List the actors

@@ -105,10 +105,7 @@ pub async fn replay_delivery(
     parameters.finish()?;
     caller.gateway.replay(delivery, input.parse::<ReplayOne>()?.reach()?, &caller.by).await?;
     let delivery = caller.reach_delivery(Right::Steer, &id).await?;
-    Ok((
-        StatusCode::ACCEPTED,
-        Json(caller.gateway.blocking(move |gateway| Summary::new(&gateway.ledger, &delivery, None)).await?),
-    ))
+    Ok((StatusCode::ACCEPTED, Json(caller.query(move |gateway| Summary::new(&gateway.ledger, &delivery, None)).await?)))
 }
 
 /// Replay what a filter finds, oldest first, in the background

@@ -66,7 +66,7 @@ pub async fn put_route(caller: Caller, Path(within): Path<Within>, input: Input)
     let replaces = caller.reach_tenant(Right::Steer, &within.tenant)?.routes.get(&within.id).map(|route| route.version);
     let (mut settings, id): (Route, _) = (input.settings()?, within.id.clone());
     within.claim(&mut settings.tenant)?;
-    let prepared = caller.gateway.blocking(move |_| Ok(Prepared::route(&id, settings)?)).await?;
+    let prepared = caller.query(move |_| Ok(Prepared::route(&id, settings)?)).await?;
     caller.gateway.save(prepared, replaces, &caller.by).await?;
     Ok(stored(replaces, get_route(caller, Path(within)).await?))
 }
@@ -108,7 +108,7 @@ pub async fn test_route(
         route.check()?;
         gateway.ledger.rehearse(&state, route, &gateway.ledger.query(search)?, range, paging.limit)
     };
-    let rehearsal = caller.gateway.blocking(rehearse).await?;
+    let rehearsal = caller.query(rehearse).await?;
     caller
         .gateway
         .record_reads(Some(within.tenant), rehearsal.payloads_read, ReadPurpose::RouteTest, &caller.by)

@@ -100,7 +100,7 @@ pub async fn put_source(caller: Caller, Path(id): Path<Text>, input: Input) -> A
     )?;
 
     let (replaces, source_id) = (existing.as_ref().map(|source| source.version), id.clone());
-    let prepared = caller.gateway.blocking(move |gateway| {
+    let prepared = caller.query(move |gateway| {
         let kept = existing.map(|source| gateway.kept_credentials(&source)).transpose()?.flatten();
         Ok(Prepared::source(&source_id, settings, &Resolver::NONE, kept.as_deref())?)
     });

@@ -81,14 +81,14 @@ pub async fn list_targets(
     let list = move |gateway: &Gateway| {
         Ok(paging.by_name(state.targets.iter(), |id, entry| Ok(view(gateway, &tenant, id, entry)?)))
     };
-    caller.gateway.blocking(list).await?
+    caller.query(list).await?
 }
 
 /// Show a target and its health
 #[utoipa::path(get, path = "/v1/tenants/{tenant}/targets/{id}", params(Within), responses((status = 200, body = TargetView)))]
 pub async fn get_target(caller: Caller, Path(within): Path<Within>) -> Answer<Json<TargetView>> {
     let entry = caller.reach_target(Right::Read, &within)?;
-    Ok(Json(caller.gateway.blocking(move |gateway| view(gateway, &within.tenant, &within.id, &entry)).await?))
+    Ok(Json(caller.query(move |gateway| view(gateway, &within.tenant, &within.id, &entry)).await?))
 }
 
 /// Create or replace a target; a `secret` or `url` that is left out stays, and with the URL its `auth`, `ca` and `probe`
@@ -105,7 +105,7 @@ pub async fn put_target(caller: Caller, Path(within): Path<Within>, input: Input
     within.claim(&mut settings.tenant)?;
     caller.need_operator_for(settings.allow_private, "set allow_private")?;
     let (replaces, id) = (existing.as_ref().map(|target| target.version), within.id.clone());
-    let prepared = caller.gateway.blocking(move |gateway| {
+    let prepared = caller.query(move |gateway| {
         let kept = existing.map(|target| gateway.kept_credentials(&target)).transpose()?.flatten();
         Ok(Prepared::target(&id, settings, &Resolver::NONE, kept.as_deref())?)
     });
@@ -179,7 +179,7 @@ pub async fn list_interventions(
 ) -> Answer<Json<List<InterventionView>>> {
     let (created, paging) = (caller.reach_target(Right::Read, &within)?.created, Paging::only(parameters)?);
     let range = created..=*paging.older()?.end();
-    let page = caller.gateway.blocking(move |gateway| {
+    let page = caller.query(move |gateway| {
         let types = ["TargetPaused", "TargetResumed", "CircuitReset"].map(|name| Term::new(Field::Type, name));
         let groups = vec![types.into(), vec![Term::new(Field::EventTenant, &within.tenant)]];
         let mut items = Vec::<InterventionView>::new();

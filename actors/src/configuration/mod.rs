@@ -10,7 +10,8 @@ pub use credentials::{Credentials, Hidden, Resolver};
 use credentials::{TimedSecret, fresh_secret};
 use foldhash::HashMap;
 use hookledger_schemas::command::{Command, Declined, Object};
-use hookledger_schemas::event::{Data, Kind, Origin, TokenIssued};
+use hookledger_schemas::draft::{Draft, Occasion};
+use hookledger_schemas::event::{CredentialsErased, Data, Kind, Origin, TokenIssued};
 use hookledger_schemas::limits::SECRETS;
 use hookledger_schemas::registry::Entry;
 use hookledger_schemas::settings::{AUTO_PROVIDER, Source, Token};
@@ -19,14 +20,17 @@ use hookledger_store::sha256;
 pub use prepare::Prepared;
 pub(crate) use prepare::{KnownEvents, known_events, rule_of};
 
-use crate::{Error, Gateway, Result, clock};
+use crate::{Error, Gateway, Result, SYSTEM, clock};
 
 /// The `by` of what the file declares.
 const FILE: &str = "file";
 
-/// The file's credentials, which exist only in memory.
 #[derive(Default)]
-pub(crate) struct Vault(ArcSwap<HashMap<Key, Arc<Credentials>>>);
+pub(crate) struct Vault {
+    /// The file's credentials, which exist only in memory.
+    declared: ArcSwap<HashMap<Key, Arc<Credentials>>>,
+    one_eraser: tokio::sync::Mutex<()>,
+}
 
 /// The hash under which a token is stored and looked up.
 pub fn token_hash(token: &str) -> Digest {
@@ -43,10 +47,11 @@ impl Gateway {
         match (entry.credentials, entry.origin) {
             (None, _) => Ok(Arc::default()),
             (Some(key), Origin::Api) => match self.ledger.note(entry.version, key) {
-                Err(Error::Unreadable(_)) if self.is_superseded(entry) => Err(Declined::Stale.into()),
+                // They were replaced, and erased, since the caller looked.
+                Err(Error::Unreadable(_)) if self.ledger.is_note_erased(entry.version) => Err(Declined::Stale.into()),
                 opened => opened.map(Arc::new),
             },
-            (Some(key), Origin::File) => self.vault.0.load().get(&key).cloned().ok_or(Declined::Stale.into()),
+            (Some(key), Origin::File) => self.vault.declared.load().get(&key).cloned().ok_or(Declined::Stale.into()),
         }
     }
 
@@ -59,10 +64,6 @@ impl Gateway {
         }
     }
 
-    fn is_superseded<T>(&self, entry: &Entry<T>) -> bool {
-        !self.registry().sealed_credentials().any(|position| position == entry.version)
-    }
-
     /// Makes the ledger's configuration follow the file's. On an error the one in force stays.
     pub async fn declare(self: &Arc<Self>, declared: Vec<Prepared>) -> Result<()> {
         let (mut objects, mut fresh) = (Vec::new(), HashMap::default());
@@ -73,27 +74,32 @@ impl Gateway {
             objects.push(object);
         }
         // Both sets are needed until the change is known to have landed.
-        let mut both = HashMap::clone(&self.vault.0.load());
+        let mut both = HashMap::clone(&self.vault.declared.load());
         both.extend(fresh.clone());
-        self.vault.0.store(Arc::new(both));
-        self.reconfigure(Command::Declare(objects), Vec::new(), FILE, true).await?;
-        self.vault.0.store(Arc::new(fresh));
+        self.vault.declared.store(Arc::new(both));
+        self.reconfigure(Command::Declare(objects), Vec::new(), FILE).await?;
+        self.vault.declared.store(Arc::new(fresh));
         Ok(())
     }
 
     /// `replaces` is the version of the object that the caller looked at, or none for a new one.
     pub async fn save(self: &Arc<Self>, prepared: Prepared, replaces: Option<Position>, by: &str) -> Result<()> {
         let Prepared { mut object, credentials } = prepared;
-        let parts = match self.name_credentials(&mut object, &credentials, Origin::Api) {
-            Some(key) => self.blocking(move |gateway| gateway.ledger.seal_note(key, &credentials)).await?,
-            None => Vec::new(),
+        let key = self.name_credentials(&mut object, &credentials, Origin::Api);
+        let command = Command::Save { object, replaces };
+        let saving = async {
+            if !self.would_change(&command)? {
+                return Ok(());
+            }
+            let seal =
+                move |gateway: &Self| key.map_or(Ok(Vec::new()), |key| gateway.ledger.seal_note(key, &credentials));
+            self.reconfigure(command, self.blocking(seal).await?, by).await
         };
-        let may_supersede = replaces.is_some() && matches!(object.kind(), Kind::Source | Kind::Target);
-        self.reconfigure(Command::Save { object, replaces }, parts, by, may_supersede).await
+        saving.await.map_err(|error| self.noting_quota(error))
     }
 
     pub async fn delete(self: &Arc<Self>, kind: Kind, tenant: Option<Text>, id: Text, by: &str) -> Result<()> {
-        self.reconfigure(Command::Delete { kind, tenant, id }, Vec::new(), by, true).await
+        self.reconfigure(Command::Delete { kind, tenant, id }, Vec::new(), by).await
     }
 
     /// Gives the tenant's own endpoint a new secret. The old ones stop at once, or after `grace`.
@@ -132,30 +138,32 @@ impl Gateway {
         key
     }
 
-    /// Gives the command and then erases the sealed credentials that it has put out of use.
-    async fn reconfigure(
-        self: &Arc<Self>,
-        command: Command,
-        parts: Vec<Vec<u8>>,
-        by: &str,
-        may_supersede: bool,
-    ) -> Result<()> {
-        let before = self.registry();
-        self.journal.command(command, parts, by).await.map_err(|error| self.noting_quota(error))?;
-        if !may_supersede {
-            return Ok(());
-        }
-        let erased = self.blocking(move |gateway| {
-            let after = gateway.registry();
-            gateway.verifiers.kits.prune(&after);
-            gateway.dispatch.prune(&after);
-            let in_use: foldhash::HashSet<_> = after.sealed_credentials().collect();
-            let unused: Vec<_> = before.sealed_credentials().filter(|position| !in_use.contains(position)).collect();
-            gateway.ledger.erase_notes(&unused)
-        });
-        if let Err(error) = erased.await {
-            tracing::error!(%error, "credentials that are no longer in use could not be erased");
+    /// What the journal would answer now. Sealing stores a key for good, so it is not done for a change that is none.
+    fn would_change(&self, command: &Command) -> Result<bool> {
+        let mut draft = Draft::new(&self.ledger.projections, 0);
+        draft.execute(command, &Occasion { by: &Text::default(), now: clock::now(), random: 0 })??;
+        Ok(!draft.events().is_empty())
+    }
+
+    async fn reconfigure(self: &Arc<Self>, command: Command, parts: Vec<Vec<u8>>, by: &str) -> Result<()> {
+        let may_remove = !matches!(command, Command::Save { replaces: None, .. });
+        self.journal.command(command, parts, by).await?;
+        if may_remove {
+            self.verifiers.kits.prune(&self.registry());
+            self.dispatch.prune(&self.registry());
+            // The change stands, and the watchdog tries the erasure again.
+            drop(self.erase_spent_credentials().await);
         }
         Ok(())
+    }
+
+    pub(crate) async fn erase_spent_credentials(self: &Arc<Self>) -> Result<()> {
+        let _turn = self.vault.one_eraser.lock().await;
+        let positions: Vec<_> = self.registry().spent_credentials.iter().copied().collect();
+        if positions.is_empty() {
+            return Ok(());
+        }
+        let erased = self.blocking(move |gateway| gateway.ledger.erase_notes(&positions).map(|()| positions));
+        self.record(None, Data::CredentialsErased(CredentialsErased { positions: erased.await? }), SYSTEM).await
     }
 }

@@ -13,6 +13,7 @@ use http::HeaderMap;
 use parking_lot::Mutex;
 
 use super::Rejection;
+use crate::journal::Urgency;
 use crate::{Gateway, SYSTEM, clock};
 
 const REJECTION_BUDGET: u64 = 100;
@@ -66,7 +67,8 @@ impl Gateway {
             let event_type = header.map(|text| &text[..text.len().min(LOGGED_EVENT_TYPE_CHARS)]);
             tracing::warn!(source = known.as_deref(), event_type, reason = rejection.reason, %address, "rejected a request");
             let by = known.as_ref().map_or(SYSTEM.into(), |source| format!("source:{source}"));
-            if self.journal.command(self.rejected(known.clone(), rejection, 1, None), Vec::new(), &by).await.is_ok() {
+            let commands = vec![self.rejected(known.clone(), rejection, 1, None)];
+            if self.journal.propose(commands, Vec::new(), &by, Urgency::Now).await.is_ok() {
                 return;
             }
         }
@@ -109,7 +111,7 @@ impl Gateway {
     ) -> Option<u64> {
         let window = meter.lock().close_if_due(now)?;
         let commands = window.counts.iter().map(|(key, count)| command(key, *count, window.since)).collect();
-        if self.journal.commands(commands, SYSTEM).await.is_ok() {
+        if self.journal.propose(commands, Vec::new(), SYSTEM, Urgency::Now).await.is_ok() {
             return Some(window.counts.values().sum());
         }
         window.counts.into_iter().for_each(|(key, count)| meter.lock().count(key, count, now));

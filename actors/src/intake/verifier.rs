@@ -11,7 +11,7 @@ use hookledger_schemas::command::{Answer, Arrival, Command};
 use hookledger_schemas::event::{Family, Received, Status, TrustMode, Variant};
 use hookledger_schemas::limits::CLEAR_ID_BYTES;
 use hookledger_schemas::registry::Account;
-use hookledger_schemas::{DeliveryId, Key, Position, destination};
+use hookledger_schemas::{DeliveryId, Key, Position, Text, destination};
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SpawnErr};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
@@ -265,10 +265,9 @@ fn envelope<'a>(inbound: &'a Inbound, external_id: Option<&'a str>, account: &'a
 
 fn dedup_key(ledger: &Ledger, door: &Door, inbound: &Inbound, verified: &Verified, account: &Account) -> Option<Key> {
     // GitHub gives one id to every hook that an event goes to, so on a shared source the account is part of the key.
-    let holder = match (door.source.settings.owner(), account.installation) {
-        (Some(tenant), _) => Cow::Borrowed(tenant.as_str()),
-        (None, Some(installation)) => format!("#{installation}").into(),
-        (None, None) => format!("@{}", account.owner.as_deref().unwrap_or_default()).into(),
+    let holder = match account.installation {
+        Some(installation) => Text::of(format_args!("#{installation}")),
+        None => account.owner.as_ref().map(|owner| Text::of(format_args!("@{owner}"))).unwrap_or_default(),
     };
     let (source, provider, holder) = (inbound.source.as_bytes(), door.provider.name.as_bytes(), holder.as_bytes());
     match (&verified.external_id, verified.signed_timestamp) {

@@ -53,7 +53,7 @@ impl Writer {
             if let Err(error) = self.catch_up(gateway).and_then(|()| wait_for_ingest(gateway)) {
                 return Ok(Err(error));
             }
-            let (head, version) = (gateway.ledger.projections.head(), gateway.registry().version);
+            let head = gateway.ledger.projections.head();
             let Decided { changes, mut entries, answers, loans } = decide(gateway, batch)?;
             let appended = self.append(gateway, head, &entries, space);
             for (proposal, entry) in loans {
@@ -62,8 +62,7 @@ impl Writer {
             match appended {
                 Ok(()) => {
                     if let Some(last) = entries.last() {
-                        let arrivals = gateway.ledger.projections.adopt(changes, &last.line);
-                        gateway.announce(arrivals, gateway.registry().version != version);
+                        gateway.announce(gateway.ledger.projections.adopt(changes, &last.line));
                         if space == Space::Ordinary && self.trouble.take().is_some() {
                             tracing::info!("the log takes appends again");
                         }
@@ -111,7 +110,7 @@ impl Writer {
 
     fn catch_up(&mut self, gateway: &Gateway) -> Result<()> {
         if self.may_be_behind {
-            gateway.ledger.catch_up(|arrivals| gateway.announce(arrivals, true))?;
+            gateway.ledger.catch_up(|news| gateway.announce(news))?;
             self.may_be_behind = false;
         }
         Ok(())
@@ -142,6 +141,7 @@ fn wait_for_ingest(gateway: &Gateway) -> Result<()> {
             return Ok(());
         }
         if Instant::now() > deadline {
+            gateway.metrics.append_failures.inc();
             return Err(Error::unavailable("the projections cannot be saved fast enough"));
         }
         std::thread::sleep(LAG_POLL);
@@ -174,9 +174,16 @@ fn may_use_reserve(proposal: &Proposal) -> bool {
     proposal.commands.iter().all(|command| match command {
         Command::Route { .. } | Command::StartSend { .. } | Command::ReportTry { .. } | Command::Abandon { .. } => true,
         Command::CancelReplay { .. } | Command::Delete { .. } | Command::Declare(_) => true,
-        Command::Record { data, .. } => {
-            matches!(data, Data::PayloadRead(_) | Data::ActorRestarted(_) | Data::TornTailSetAside(_))
-        }
+        Command::Record { data, .. } => matches!(
+            data,
+            Data::PayloadRead(_)
+                | Data::CredentialsErased(_)
+                | Data::ActorRestarted(_)
+                | Data::WorkFellOverdue(_)
+                | Data::SourceWentQuiet(_)
+                | Data::TornTailSetAside(_)
+                | Data::LogFoundShortened(_)
+        ),
         _ => false,
     })
 }

@@ -121,9 +121,9 @@ impl Dispatch {
         }
     }
 
-    /// Has a lane that is open look at its target again.
-    pub(super) fn nudge(&self, queue: &Queue) {
-        if let Some(lane) = self.desks.lock().get(&queue.tenant).and_then(|desk| desk.lanes.get(queue)) {
+    /// Has the tenant's open lanes look at its configuration and its circuits again.
+    pub fn nudge(&self, tenant: &Text) {
+        for lane in self.desks.lock().get(tenant).into_iter().flat_map(|desk| desk.lanes.values()) {
             lane.bell.send_replace(());
         }
     }

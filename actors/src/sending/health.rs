@@ -268,7 +268,7 @@ impl Gateway {
         if let (Act::Reset, Some(entry)) = (act, self.registry().target(tenant, id)) {
             let queue = Queue::sending(tenant, id, entry.created);
             self.dispatch.vitals(&queue).lock().reset();
-            self.dispatch.nudge(&queue);
+            self.dispatch.nudge(tenant);
         }
         Ok(())
     }

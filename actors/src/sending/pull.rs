@@ -78,6 +78,10 @@ impl Job {
     }
 }
 
+fn is_pull(entry: &Entry<Target>) -> bool {
+    entry.settings.kind == TargetKind::Pull
+}
+
 fn parse_receipt(receipt: &str) -> Option<(DeliveryId, Position, u32)> {
     let mut fields = receipt.splitn(3, '.');
     Some((fields.next()?.parse().ok()?, fields.next()?.parse().ok()?, fields.next()?.parse().ok()?))
@@ -86,7 +90,7 @@ fn parse_receipt(receipt: &str) -> Option<(DeliveryId, Position, u32)> {
 impl Gateway {
     fn pull_lane(&self, tenant: &Text, id: &Text) -> Result<(Arc<Lane>, Arc<Entry<Target>>)> {
         let entry = self.registry().target(tenant, id).cloned().ok_or(Declined::NotFound("target"))?;
-        if entry.settings.kind != TargetKind::Pull {
+        if !is_pull(&entry) {
             return Err(
                 Declined::conflict("not_a_pull_target", "only a target of the kind `pull` can be pulled from").into()
             );
@@ -105,9 +109,12 @@ impl Gateway {
     ) -> Result<Vec<Leased>> {
         let mut give_up = std::pin::pin!(give_up);
         loop {
-            let mut reconfigured = self.reconfigured.subscribe();
-            let (lane, entry) = self.pull_lane(tenant, id)?;
+            // The target is read again after the bell is taken, so that no change falls in between.
+            let (lane, _) = self.pull_lane(tenant, id)?;
             let mut bell = lane.bell.subscribe();
+            let Some(entry) = self.registry().target_of(&lane.queue).filter(|entry| is_pull(entry)).cloned() else {
+                continue;
+            };
             let is_held = self.registry().hold_on(tenant, id, &entry).is_some();
             let lease = lease.unwrap_or(entry.settings.timeout());
             let (jobs, again_at) =
@@ -126,7 +133,6 @@ impl Gateway {
                 biased;
                 () = &mut give_up => return Ok(Vec::new()),
                 _ = bell.changed() => {}
-                _ = reconfigured.changed() => {}
                 () = tokio::time::sleep(wait.duration()) => {}
             }
         }

@@ -26,11 +26,10 @@ struct Routing {
 }
 
 pub(super) async fn run(gateway: &Arc<Gateway>, lane: &Arc<Lane>) -> Result<()> {
-    let (mut bell, mut reconfigured) = (lane.bell.subscribe(), gateway.reconfigured.subscribe());
+    let mut bell = lane.bell.subscribe();
     let (dispatch, mut cursor, mut routing) = (&gateway.dispatch, Slot::default(), None::<Arc<Routing>>);
     while !dispatch.stopping.is_cancelled() {
         bell.mark_unchanged();
-        reconfigured.mark_unchanged();
         // Read before the routes, so that a delivery never meets routes older than itself.
         let waiting = gateway.ledger.projections.queued(&lane.queue, cursor, BATCH)?;
         let tenant = gateway.registry().tenants.get(&lane.queue.tenant).cloned();
@@ -38,7 +37,6 @@ pub(super) async fn run(gateway: &Arc<Gateway>, lane: &Arc<Lane>) -> Result<()> 
         if waiting.is_empty() || is_held {
             tokio::select! {
                 _ = bell.changed() => {}
-                _ = reconfigured.changed(), if is_held => {}
                 () = dispatch.stopping.cancelled() => {}
                 () = tokio::time::sleep(IDLE_TIME) => if dispatch.retire(gateway, lane) { break },
             }

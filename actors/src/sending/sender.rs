@@ -41,7 +41,7 @@ struct Sender<'a> {
 }
 
 pub(super) async fn run(gateway: &Arc<Gateway>, lane: &Arc<Lane>) -> Result<()> {
-    let (mut bell, mut reconfigured) = (lane.bell.subscribe(), gateway.reconfigured.subscribe());
+    let mut bell = lane.bell.subscribe();
     let dispatch = &gateway.dispatch;
     let mut sender = Sender {
         gateway,
@@ -56,7 +56,6 @@ pub(super) async fn run(gateway: &Arc<Gateway>, lane: &Arc<Lane>) -> Result<()> 
     };
     loop {
         bell.mark_unchanged();
-        reconfigured.mark_unchanged();
         let is_stopping = dispatch.stopping.is_cancelled();
         let again_at = if is_stopping { None } else { sender.advance().await? };
         sender.propose_outcomes();
@@ -70,7 +69,6 @@ pub(super) async fn run(gateway: &Arc<Gateway>, lane: &Arc<Lane>) -> Result<()> 
             Some(first) = sender.trying.next() => sender.collect(first)?,
             Some(jobs) = sender.recording.next() => sender.release(&jobs)?,
             _ = bell.changed() => {}
-            _ = reconfigured.changed() => {}
             () = dispatch.stopping.cancelled(), if !is_stopping => {}
             () = tokio::time::sleep(wait) => if !is_busy && dispatch.retire(gateway, lane) { return Ok(()) },
         }

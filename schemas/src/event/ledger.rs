@@ -21,6 +21,19 @@ pub struct TornTailSetAside {
     pub file: String,
 }
 
+/// The projections had reached further than the log now does.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct LogFoundShortened {
+    pub reached: Position,
+}
+
+/// Credentials that had been replaced or deleted are gone from the store.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct CredentialsErased {
+    /// The events that they were sealed beside.
+    pub positions: Vec<Position>,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Named {
     pub id: Text,

@@ -57,6 +57,7 @@ macro_rules! events {
 events! {
     LedgerCreated(LedgerCreated),
     TornTailSetAside(TornTailSetAside),
+    LogFoundShortened(LogFoundShortened),
     DeliveryReceived(Box<Received>),
     DeliveryRejected(Rejected),
     DeliveryDuplicated(Duplicated),
@@ -81,6 +82,7 @@ events! {
     RouteSaved(Box<Saved<Route>>),
     RouteDeleted(Named),
     DeclarationWithdrawn(Withdrawn),
+    CredentialsErased(CredentialsErased),
     TokenIssued(Box<TokenIssued>),
     TokenRevoked(Named),
     TargetPaused(Intervention),
