@@ -5,6 +5,7 @@ mod cli;
 mod config;
 mod folders;
 mod ingress;
+mod memory;
 mod problem;
 mod serve;
 mod telemetry;
@@ -13,12 +14,13 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-#[tokio::main]
-async fn main() -> ExitCode {
-    let code = cli::Arguments::parse().run().await.map_or_else(cli::report, |()| 0);
+fn main() -> ExitCode {
+    let arguments = cli::Arguments::parse();
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().on_thread_park(memory::trim).build();
+    let code = match &runtime {
+        Ok(runtime) => runtime.block_on(arguments.run()).map_or_else(cli::report, |()| 0),
+        Err(error) => cli::report(anyhow::anyhow!("cannot start its threads: {error}")),
+    };
     // Returning would wait for every blocking thread, even one stuck on a dead disk.
     std::process::exit(code)
 }

@@ -7,7 +7,7 @@ use crate::{Gateway, Result};
 
 pub(crate) const SAVE_AFTER_EVENTS: usize = 32_000;
 /// The journal waits at this many. A start after a crash folds no more.
-pub(crate) const MOST_UNSAVED_EVENTS: usize = 120_000;
+pub(crate) const MOST_UNSAVED_EVENTS: usize = 80_000;
 const SAVE_AFTER: Duration = Duration::from_secs(5);
 
 pub(crate) async fn run(gateway: Arc<Gateway>) -> Result<()> {

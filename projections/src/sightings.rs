@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fjall::compaction::Leveled;
-use fjall::config::PinningPolicy;
+use fjall::config::{PartitioningPolicy, PinningPolicy};
 use fjall::{Database, Keyspace, KeyspaceCreateOptions, PersistMode};
 use hookledger_schemas::draft::Sighting;
 use hookledger_schemas::{Key, Position};
@@ -16,7 +16,7 @@ use crate::damage::DamageNote;
 use crate::layer::Layer;
 use crate::{Mark, Result};
 
-const CACHE_BYTES: u64 = 24 << 20;
+const CACHE_BYTES: u64 = 20 << 20;
 /// Small tables keep the first level small, and every few saves rewrite that level whole.
 const TABLE_BYTES: u64 = 4 << 20;
 const OPEN_FILES: usize = 256;
@@ -41,6 +41,9 @@ impl Tree {
         let database = builder.max_cached_files(Some(OPEN_FILES)).open()?;
         let keys = database.keyspace("keys", || {
             KeyspaceCreateOptions::default()
+                // Below the first two levels a cache miss then reads 4 KiB, not a whole table's filter or index.
+                .filter_block_partitioning_policy(PartitioningPolicy::new([false, false, true]))
+                .index_block_partitioning_policy(PartitioningPolicy::new([false, false, true]))
                 .filter_block_pinning_policy(PinningPolicy::new([true, true, false]))
                 .compaction_strategy(Arc::new(Leveled::default().with_table_target_size(TABLE_BYTES)))
         })?;

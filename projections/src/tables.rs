@@ -47,7 +47,7 @@ impl Tables {
         let writer = connect(path)?;
         writer.execute_batch(
             "PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
-             PRAGMA journal_size_limit = 16777216; PRAGMA cache_size = -4096;",
+             PRAGMA journal_size_limit = 16777216; PRAGMA cache_size = -2048;",
         )?;
         match writer.pragma_query_value(None, "user_version", |row| row.get(0))? {
             0 => writer.execute_batch(&format!("BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"))?,
@@ -63,7 +63,7 @@ impl Tables {
             Some(reader) => reader,
             None => {
                 let reader = connect(&self.path)?;
-                reader.execute_batch("PRAGMA query_only = ON; PRAGMA cache_size = -1024;")?;
+                reader.execute_batch("PRAGMA query_only = ON; PRAGMA cache_size = -512;")?;
                 reader
             }
         };

@@ -12,6 +12,9 @@ use parking_lot::RwLock;
 use crate::configuration::{KnownEvents, known_events};
 use crate::{Gateway, Result};
 
+/// So that a source that has fallen idle costs no memory here.
+const CACHED_KITS: usize = 1024;
+
 pub(crate) struct Kit {
     version: Position,
     /// When the first of its secrets' graces ends.
@@ -42,7 +45,11 @@ impl Kits {
             known_events: known_events(&source.settings)?,
             by: Text::of(format_args!("source:{id}")),
         });
-        self.0.write().insert(id.clone(), kit.clone());
+        let mut kits = self.0.write();
+        if kits.len() >= CACHED_KITS {
+            kits.retain(|_, _| fastrand::bool());
+        }
+        kits.insert(id.clone(), kit.clone());
         Ok(kit)
     }
 

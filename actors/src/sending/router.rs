@@ -56,7 +56,14 @@ pub(super) async fn run(gateway: &Arc<Gateway>, lane: &Arc<Lane>) -> Result<()> 
             work(gateway)?
         };
         let is_behind = commands.len() < available || available == BATCH;
-        gateway.journal.insist(commands, if is_behind { Urgency::Now } else { Urgency::WithNextBatch }).await;
+        // Sending waits for this record.
+        let has_sends = commands.iter().any(
+            |command| matches!(command, Command::Route { plan: Plan::Send { targets, .. }, .. } if !targets.is_empty()),
+        );
+        gateway
+            .journal
+            .insist(commands, if is_behind || has_sends { Urgency::Now } else { Urgency::WithNextBatch })
+            .await;
         (cursor, routing) = (last.successor(), kept);
     }
     Ok(())

@@ -14,7 +14,7 @@ use super::{router, sender};
 use crate::{Error, Gateway};
 
 /// How long a lane with an empty queue stays.
-pub(super) const IDLE_TIME: Duration = Duration::from_secs(5);
+pub(super) const IDLE_TIME: Duration = Duration::from_secs(2);
 
 pub(crate) struct TenantActor {
     pub gateway: Arc<Gateway>,
