@@ -16,7 +16,7 @@ use clap::Parser;
 
 fn main() -> ExitCode {
     let arguments = cli::Arguments::parse();
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().on_thread_park(memory::trim).build();
+    let runtime = memory::frugal(tokio::runtime::Builder::new_multi_thread().enable_all()).build();
     let code = match &runtime {
         Ok(runtime) => runtime.block_on(arguments.run()).map_or_else(cli::report, |()| 0),
         Err(error) => cli::report(anyhow::anyhow!("cannot start its threads: {error}")),

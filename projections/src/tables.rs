@@ -21,10 +21,13 @@ use crate::{Error, Mark, Memory, Result};
 
 /// Projections of any other version are folded again.
 const FORMAT_VERSION: u32 = 1;
-const IDLE_READERS: usize = 8;
+const IDLE_READERS: usize = 4;
+/// SQLite holds two copies of a value while it writes it.
+const REGISTRY_PIECE_BYTES: usize = 64 << 10;
 
 const SCHEMA: &str = "
-    CREATE TABLE singles (name TEXT PRIMARY KEY, value BLOB NOT NULL);
+    CREATE TABLE mark (one INTEGER PRIMARY KEY, mark BLOB NOT NULL);
+    CREATE TABLE registry (piece INTEGER PRIMARY KEY, json BLOB NOT NULL);
     CREATE TABLE deliveries (position INTEGER PRIMARY KEY, delivery BLOB NOT NULL);
     CREATE TABLE postings (field INTEGER, value TEXT, chunk INTEGER, bitmap BLOB NOT NULL, UNIQUE (field, value, chunk));
     CREATE TABLE slots (queue TEXT, due INTEGER, since INTEGER, position INTEGER NOT NULL,
@@ -47,7 +50,7 @@ impl Tables {
         let writer = connect(path)?;
         writer.execute_batch(
             "PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
-             PRAGMA journal_size_limit = 16777216; PRAGMA cache_size = -2048;",
+             PRAGMA journal_size_limit = 16777216; PRAGMA cache_size = -1024;",
         )?;
         match writer.pragma_query_value(None, "user_version", |row| row.get(0))? {
             0 => writer.execute_batch(&format!("BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"))?,
@@ -63,7 +66,7 @@ impl Tables {
             Some(reader) => reader,
             None => {
                 let reader = connect(&self.path)?;
-                reader.execute_batch("PRAGMA query_only = ON; PRAGMA cache_size = -512;")?;
+                reader.execute_batch("PRAGMA query_only = ON; PRAGMA cache_size = -256;")?;
                 reader
             }
         };
@@ -78,9 +81,10 @@ impl Tables {
     /// What is kept in memory whole.
     pub fn load(&self) -> Result<(Memory, Mark, Registry)> {
         self.read(|database| {
-            const SINGLE: &str = "SELECT value FROM singles WHERE name = ?";
-            let mark: Mark = blob(database, SINGLE, ["mark"], unpack)?.unwrap_or_default();
-            let registry = blob(database, SINGLE, ["registry"], |json| Ok(serde_json::from_slice(json)?))?;
+            let mark: Mark = blob(database, "SELECT mark FROM mark", [], unpack)?.unwrap_or_default();
+            let pieces: Vec<Vec<u8>> =
+                all(database, "SELECT json FROM registry ORDER BY piece", [], |row| Ok(row.get(0)?))?;
+            let registry = (!pieces.is_empty()).then(|| serde_json::from_slice(&pieces.concat())).transpose()?;
             let mut memory = Memory { head: mark.position, ..Memory::default() };
             memory.counts = all(database, "SELECT scope, counts FROM counts", [], |row| {
                 Ok((row.get::<_, String>(0)?.into(), unpack(&row.get::<_, Vec<u8>>(1)?)?))
@@ -250,7 +254,10 @@ fn save_summaries(database: &Connection, layer: &Layer) -> Result<()> {
         run(database, "REPLACE INTO zones VALUES (?, ?, ?)", params![index, zone.earliest.0, zone.latest.0])?;
     }
     if let Some(registry) = &layer.registry {
-        run(database, "REPLACE INTO singles VALUES ('registry', ?)", [serde_json::to_vec(registry)?])?;
+        run(database, "DELETE FROM registry", [])?;
+        for piece in serde_json::to_vec(registry)?.chunks(REGISTRY_PIECE_BYTES) {
+            run(database, "INSERT INTO registry (json) VALUES (?)", [piece])?;
+        }
     }
-    run(database, "REPLACE INTO singles VALUES ('mark', ?)", [postcard::to_stdvec(&layer.mark)?])
+    run(database, "REPLACE INTO mark VALUES (1, ?)", [postcard::to_stdvec(&layer.mark)?])
 }

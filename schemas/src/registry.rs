@@ -72,8 +72,8 @@ pub struct TenantState {
     other_objects: u32,
 }
 
-/// A plain map, since a tenant has few objects and an idle tenant should be small.
-pub type Named<T> = std::collections::BTreeMap<Text, Arc<Entry<T>>>;
+/// A sorted list, since a tenant has few objects and an idle tenant should be small.
+pub type Named<T> = litemap::LiteMap<Text, Arc<Entry<T>>>;
 
 impl TenantState {
     pub fn objects(&self) -> u32 {

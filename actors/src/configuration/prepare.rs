@@ -122,7 +122,7 @@ fn target_credentials(
         url: resolver.optional("url", settings.url.take())?,
         probe: resolver.optional("probe", settings.probe.take())?,
         ca: resolver.optional("ca", settings.ca.take())?,
-        auth: settings.auth.take().map(|auth| auth_header(auth, resolver)).transpose()?,
+        auth: settings.auth.take().map(|auth| auth_header(*auth, resolver)).transpose()?,
     };
     if settings.kind == TargetKind::Pull {
         let fields = [
@@ -207,11 +207,11 @@ pub(crate) fn rule_of(route: &Route) -> Result<Rule, Invalid> {
     let compile = |field, matches, exclude, when| {
         Rule::compile(&RuleText { matches, exclude, when }).map_err(|error| Invalid::new(field, error))
     };
-    let (none, when) = (Default::default(), route.when.as_deref());
-    compile("when", &route.matches, &route.exclude, when).map_err(|of_the_whole| {
+    let [matches, exclude] = [&route.matches, &route.exclude].map(|patterns| patterns.clone().into_iter().collect());
+    let none = Default::default();
+    compile("when", &matches, &exclude, route.when.as_deref()).map_err(|of_the_whole| {
         // Each part is tried alone only to name the one at fault.
-        let of_a_part =
-            compile("match", &route.matches, &none, None).and(compile("exclude", &none, &route.exclude, None));
+        let of_a_part = compile("match", &matches, &none, None).and(compile("exclude", &none, &exclude, None));
         of_a_part.err().unwrap_or(of_the_whole)
     })
 }

@@ -20,6 +20,8 @@ use crate::{Error, Gateway, Result, SYSTEM};
 const WAITING_PROPOSALS: usize = 8192;
 /// After this long a caller is told that the outcome is unknown.
 const ANSWER_TIME: Duration = Duration::from_secs(20);
+/// The writing thread is then let go, and with it the memory that its allocator holds on to.
+const THREAD_IDLE: Duration = Duration::from_millis(200);
 const INSIST_PAUSE: Duration = Duration::from_millis(250);
 
 pub(crate) type Answers = SmallVec<[std::result::Result<Answer, Declined>; 1]>;
@@ -108,19 +110,26 @@ impl Journal {
 /// The journal actor's work. Batches are cut here and written on a thread that may block. Under load this task gets
 /// its turn after the requests that are ready, so they share one sync without any of them waiting for more to come.
 pub(crate) async fn run(gateway: Arc<Gateway>) -> Result<()> {
+    let inbox = &gateway.journal.inbox;
+    let mut next = Some(inbox.next_batch().await);
     let ((batches, mut to_write), (done, mut written)) = (mpsc::channel(1), mpsc::channel(1));
     let writing = gateway.blocking(move |gateway| {
         let mut writer = gateway.journal.writer.lock();
         writer.distrust();
-        while done.blocking_send(()).is_ok()
-            && let Some(batch) = to_write.blocking_recv()
-        {
+        while let Some(batch) = to_write.blocking_recv() {
             writer.write(gateway, batch)?;
+            // Nobody listens once the actor has been killed.
+            let _ = done.blocking_send(());
         }
         Ok(())
     });
-    let cutting = async {
-        while written.recv().await.is_some() && batches.send(gateway.journal.inbox.next_batch().await).await.is_ok() {}
+    let cutting = async move {
+        while let Some(batch) = next.take()
+            && batches.send(batch).await.is_ok()
+            && written.recv().await.is_some()
+        {
+            next = tokio::time::timeout(THREAD_IDLE, inbox.next_batch()).await.ok();
+        }
     };
     tokio::join!(writing, cutting).0
 }

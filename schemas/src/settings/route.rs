@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Invalid, Several, yes};
@@ -8,7 +8,7 @@ use crate::Text;
 use crate::limits::TARGETS_PER_ROUTE;
 
 /// For each key, the patterns of which one must match.
-pub type Patterns = BTreeMap<String, Vec<String>>;
+pub type Patterns = litemap::LiteMap<String, Vec<String>>;
 
 /// Which of a tenant's deliveries go to which of its targets.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -19,10 +19,10 @@ pub struct Route {
     pub enabled: bool,
     /// Lower comes first.
     pub order: Option<i64>,
-    #[serde(default, rename = "match", deserialize_with = "patterns")]
+    #[serde(default, rename = "match", with = "patterns")]
     #[schema(value_type = BTreeMap<String, Vec<String>>)]
     pub matches: Patterns,
-    #[serde(default, deserialize_with = "patterns")]
+    #[serde(default, with = "patterns")]
     #[schema(value_type = BTreeMap<String, Vec<String>>)]
     pub exclude: Patterns,
     /// A CEL expression.
@@ -38,9 +38,20 @@ pub struct Route {
     pub template: Option<String>,
 }
 
-fn patterns<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Patterns, D::Error> {
-    let written = BTreeMap::<String, Several<String>>::deserialize(deserializer)?;
-    Ok(written.into_iter().map(|(key, patterns)| (key, patterns.0)).collect())
+mod patterns {
+    use serde::{Deserializer, Serializer};
+
+    use super::*;
+
+    /// Always an object; the map's own way writes an empty one as a list.
+    pub fn serialize<S: Serializer>(patterns: &Patterns, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(patterns)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Patterns, D::Error> {
+        let written = BTreeMap::<String, Several<String>>::deserialize(deserializer)?;
+        Ok(written.into_iter().map(|(key, patterns)| (key, patterns.0)).collect())
+    }
 }
 
 impl Route {

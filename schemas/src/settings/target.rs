@@ -48,7 +48,7 @@ pub struct Target {
     /// `{"bearer":…}`, `{"basic":{"username","password"}}` or `{"header":{"name","value"}}`.
     #[serde(default, skip_serializing)]
     #[schema(value_type = Option<Object>, write_only)]
-    pub auth: Option<Auth>,
+    pub auth: Option<Box<Auth>>,
     /// A private certificate authority, as PEM.
     #[serde(default, skip_serializing)]
     #[schema(value_type = Option<String>, write_only)]

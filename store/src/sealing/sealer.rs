@@ -19,7 +19,7 @@ const FORMAT: u8 = 1;
 const HEADER_BYTES: usize = 1 + 1 + 16 + 4 + 4;
 const DIGEST_KEY: KeyId = KeyId([0; 16]);
 const PARTS_PER_KEY: u32 = 1 << 20;
-const CACHED_KEYS: usize = 1024;
+const CACHED_KEYS: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SealError {
