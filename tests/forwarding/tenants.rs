@@ -191,3 +191,35 @@ fn what_leaves_the_file_is_held_and_resumes_when_it_comes_back() {
     assert_eq!(gateway.settled(&id)["status"], "processed");
     assert_eq!(ids(&handler.seen()), [id]);
 }
+
+#[test]
+fn credentials_are_erased_once_replaced_or_deleted() {
+    let gateway = Gateway::running("");
+    gateway.put("/v1/tenants/acme", json!({}));
+    let source = |secret| gateway.put("/v1/sources/acme.forge", json!({"provider": "github", "secret": secret}));
+    let (first, unchanged, second) = (source("one"), source("one"), source("two"));
+    assert_eq!(first["version"], unchanged["version"]);
+    let target = gateway.put("/v1/tenants/acme/targets/app", json!({"kind": "pull", "secret": "whsec_c2VjcmV0"}));
+    gateway.api("DELETE", "/v1/tenants/acme", json!(null)).expect(204);
+
+    let erased: Vec<_> =
+        gateway.events("CredentialsErased").iter().map(|event| event["data"]["positions"].clone()).collect();
+    assert_eq!(erased, [json!([first["version"]]), json!([second["version"], target["version"]])]);
+}
+
+#[test]
+fn a_tenants_actor_stops_when_idle_however_busy_the_others_are() {
+    let (gateway, handler) = (Gateway::running(""), Handler::accepting());
+    gateway.put("/v1/tenants/acme", json!({}));
+    gateway.put("/v1/sources/acme.forge", json!({"provider": "github", "secret": SECRET}));
+    gateway.connect("acme", "app", aimed_at(&handler, json!({})));
+    assert_eq!(gateway.settled(&gateway.deliver("acme.forge", "push", "{}"))["targets"][0]["status"], "delivered");
+
+    let mut orders = 0..;
+    wait_for("the actor to stop", || {
+        gateway.put("/v1/tenants/default/routes/changing", json!({"targets": [], "order": orders.next()}));
+        gateway.items("/v1/actors").iter().all(|actor| actor["name"] != "tenant.acme")
+    });
+    gateway.deliver("acme.forge", "push", "{}");
+    assert_eq!(handler.wait_for(2).len(), 2);
+}

@@ -176,3 +176,22 @@ fn a_redelivery_that_nothing_is_left_to_compare_with_is_kept_as_a_variant() {
     let variant = gateway.api("GET", &format!("/v1/deliveries/{id}/payload?variant=1"), Value::Null);
     assert_eq!(variant.expect(200).body, body_with_id("one"));
 }
+
+#[test]
+fn a_log_that_has_become_shorter_is_put_on_record() {
+    let mut gateway = Gateway::running("");
+    let kept = gateway.deliver("github", "push", "{}");
+    gateway.settle();
+    gateway.stop();
+    let backup = fs::read(segment(&gateway)).unwrap();
+    gateway.start();
+    gateway.deliver("github", "push", "{}");
+    let reached = gateway.settle()["head"].clone();
+    gateway.stop();
+
+    fs::write(segment(&gateway), backup).unwrap();
+    gateway.start();
+    assert_eq!(gateway.events("LogFoundShortened")[0]["data"], json!({"reached": reached}));
+    assert!(gateway.log().contains("the log is shorter than it was"));
+    assert_eq!(gateway.items("/v1/deliveries").iter().map(|delivery| &delivery["id"]).collect::<Vec<_>>(), [&kept]);
+}
