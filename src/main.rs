@@ -14,9 +14,13 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+/// Small helpings keep requests from moving as one convoy, which leaves the cores idle during each sync.
+const SOCKETS_PER_POLL: usize = 8;
+
 fn main() -> ExitCode {
     let arguments = cli::Arguments::parse();
-    let runtime = memory::frugal(tokio::runtime::Builder::new_multi_thread().enable_all()).build();
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    let runtime = memory::frugal(builder.enable_all().max_io_events_per_tick(SOCKETS_PER_POLL)).build();
     let code = match &runtime {
         Ok(runtime) => runtime.block_on(arguments.run()).map_or_else(cli::report, |()| 0),
         Err(error) => cli::report(anyhow::anyhow!("cannot start its threads: {error}")),
