@@ -49,6 +49,14 @@ impl QuotaKeeper {
         Self { usage: Mutex::default(), turns: Mutex::default(), queries: Arc::new(Semaphore::new(QUERIES)) }
     }
 
+    /// Forgets the tenants that have no stream open and have sent too little of late for it to matter.
+    pub fn forget_idle(&self, now: Time) {
+        let mut usage = self.usage.lock();
+        let is_owing = |usage: &Usage| usage.reports.iter().chain([&usage.pace]).any(|pace| !pace.is_rested(now));
+        usage.retain(|_, usage| Arc::strong_count(&usage.streams) > 1 || is_owing(usage));
+        usage.shrink_to_fit();
+    }
+
     async fn turn(&self, scope: Option<&Text>, of: fn(&Turns) -> &Arc<Semaphore>) -> Turn {
         let turns = {
             let mut scopes = self.turns.lock();

@@ -30,6 +30,7 @@ pub(crate) async fn run(gateway: Arc<Gateway>) -> Result<()> {
     gateway
         .blocking(|gateway| {
             let now = clock::now();
+            gateway.quotas.forget_idle(now);
             watch_queues(gateway, now)?;
             watch_sources(gateway, now)
         })

@@ -14,6 +14,11 @@ pub struct Pace {
 }
 
 impl Pace {
+    /// Whether it is as good as new.
+    pub fn is_rested(&self, now: Time) -> bool {
+        self.paid_at <= now.0 * 1000
+    }
+
     /// Takes one, or says when there will be one to take.
     pub fn take(&mut self, rate: Rate, burst: Span, now: Time) -> Result<(), Time> {
         let (now, interval) = (now.0 * 1000, rate.interval_micros());

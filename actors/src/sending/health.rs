@@ -34,7 +34,8 @@ pub(super) struct Vitals {
     write: Side,
     pace: Pace,
     latency: Option<Duration>,
-    rate_limit: Option<RateLimit>,
+    /// Boxed, since most targets never tell.
+    rate_limit: Option<Box<RateLimit>>,
 }
 
 #[derive(Default)]
@@ -121,7 +122,7 @@ impl Admitted {
     pub fn record(mut self, gateway: &Gateway, queue: &Queue, seen: &Observation) -> bool {
         let (now, ticket, mut vitals) = (clock::now(), self.ticket.take(), self.vitals.lock());
         vitals.latency = Some(vitals.latency.map_or(seen.took, |average| (average * 7 + seen.took) / 8));
-        vitals.rate_limit = seen.rate_limit.or(vitals.rate_limit);
+        vitals.rate_limit = seen.rate_limit.map(Box::new).or(vitals.rate_limit.take());
         let side = vitals.side(self.side);
         if ticket.is_some_and(|ticket| side.circuit.has_voided(ticket)) {
             return true;
@@ -219,7 +220,15 @@ impl Gateway {
         };
         let circuits = Circuits { read: state(&vitals.read), write: state(&vitals.write) };
         let latency_ms = vitals.latency.map(|latency| latency.as_micros() as f64 / 1000.0);
-        Ok(Health { status, code, latency_ms, rate_budget: vitals.rate_limit, circuits, pending, next_at })
+        Ok(Health {
+            status,
+            code,
+            latency_ms,
+            rate_budget: vitals.rate_limit.as_deref().copied(),
+            circuits,
+            pending,
+            next_at,
+        })
     }
 
     /// Reads the target's probe URL once, unless the read circuit is open.

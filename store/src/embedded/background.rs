@@ -91,7 +91,7 @@ pub(super) fn archive_oldest(log: &Log) -> Result<bool, StoreError> {
     if let Some(previous) = log.catalog.oldest_closed_was_archived()
         && let Ok(file) = log.folder.open(&super::segment::name(previous))
     {
-        file.release_cache();
+        file.release_cache(0);
     }
     Ok(true)
 }

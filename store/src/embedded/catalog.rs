@@ -14,7 +14,7 @@ use super::{frame, part, segment};
 use crate::cache::Cache;
 use crate::{Part, PartId, Record, StoreError};
 
-const CACHED_BLOCK_BYTES: usize = 4 << 20;
+const CACHED_BLOCK_BYTES: usize = 2 << 20;
 /// Of event files and of segments, each.
 const CACHED_FILES: usize = 32;
 

@@ -14,6 +14,7 @@ use crate::StoreError;
 
 pub(super) const UNFINISHED_SUFFIX: &str = ".unfinished";
 pub(super) const ZEROS_BYTES: u64 = 64 << 10;
+const PIECE_BYTES: usize = 2 << 20;
 static ZEROS: [u8; ZEROS_BYTES as usize] = [0; ZEROS_BYTES as usize];
 
 /// A change to the disk.
@@ -128,7 +129,10 @@ impl DiskFile {
     pub fn write_vectored(&self, mut offset: u64, mut slices: &mut [IoSlice<'_>]) -> Result<(), StoreError> {
         self.change(Operation::Write, || {
             while !slices.is_empty() {
-                let written = retry_on_intr(|| pwritev(&self.file, slices, offset))?;
+                let written = match slices.iter().position(|slice| slice.len() > PIECE_BYTES) {
+                    Some(0) => self.write_ahead_of_sync(offset, &slices[0][..PIECE_BYTES])?,
+                    large => retry_on_intr(|| pwritev(&self.file, &slices[..large.unwrap_or(slices.len())], offset))?,
+                };
                 if written == 0 {
                     return Err(ErrorKind::WriteZero.into());
                 }
@@ -137,6 +141,13 @@ impl DiskFile {
             }
             Ok(())
         })
+    }
+
+    /// Has the disk start on one piece of a large part while the next is copied. Every other append waits for both.
+    fn write_ahead_of_sync(&self, offset: u64, piece: &[u8]) -> io::Result<usize> {
+        self.file.write_all_at(piece, offset)?;
+        self.release_cache(offset);
+        Ok(piece.len())
     }
 
     pub fn write_zeros(&self, range: Range<u64>) -> Result<(), StoreError> {
@@ -163,10 +174,10 @@ impl DiskFile {
         self.change(Operation::Sync, || self.file.sync_data())
     }
 
-    /// Lets the kernel reuse the file's cached pages. It is only advice.
-    pub fn release_cache(&self) {
+    /// Lets the kernel reuse the cached pages from `offset` on, and starts writing back the dirty ones. It is only advice.
+    pub fn release_cache(&self, offset: u64) {
         #[cfg(target_os = "linux")]
-        let _ = rustix::fs::fadvise(&self.file, 0, None, rustix::fs::Advice::DontNeed);
+        let _ = rustix::fs::fadvise(&self.file, offset, None, rustix::fs::Advice::DontNeed);
     }
 
     /// False when someone else holds the lock.
