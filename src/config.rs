@@ -77,7 +77,7 @@ impl ConfigArgument {
         let read =
             |path: &Path| std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()));
         let text = self.path().map(read).transpose()?.unwrap_or_default();
-        Document::parse(self.path().unwrap_or(Path::new(DEFAULT_FILE)), text.trim_start_matches('\u{feff}'))?.read()
+        Document::parse(self.path().unwrap_or(Path::new(DEFAULT_FILE)), &text)?.read()
     }
 
     /// The file's sources, each with its first secret or why that cannot be had. Nothing else is checked, so a
@@ -86,7 +86,7 @@ impl ConfigArgument {
     pub fn sources(&self) -> anyhow::Result<BTreeMap<String, (Source, Result<SecretString, String>)>> {
         let Some(path) = self.path() else { return Ok(BTreeMap::new()) };
         let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-        let document = Document::parse(path, text.trim_start_matches('\u{feff}'))?;
+        let document = Document::parse(path, &text)?;
         let written: Written = toml::from_str(document.text).map_err(|error| document.syntax(&error))?;
         let with_secret = |(id, source): (String, Source)| {
             let first = source.secret.as_ref().and_then(|secrets| secrets.0.first());
@@ -106,6 +106,7 @@ struct Document<'a> {
 
 impl<'a> Document<'a> {
     fn parse(path: &'a Path, text: &'a str) -> anyhow::Result<Self> {
+        let text = text.trim_start_matches('\u{feff}');
         let line_starts = text.match_indices('\n').map(|(offset, _)| offset + 1).collect();
         let mut document = Self { path, text, table: DeTable::new(), line_starts };
         document.table = DeTable::parse(text).map_err(|error| document.syntax(&error))?.into_inner();

@@ -8,7 +8,7 @@ use anyhow::{Context, anyhow, ensure};
 use arc_swap::ArcSwap;
 use axum::response::{IntoResponse, Response};
 use hookledger_actors::configuration::token_hash;
-use hookledger_actors::{Error, Gateway, Ledger};
+use hookledger_actors::{Error, Gateway, Ledger, SYSTEM};
 use hookledger_schemas::event::{Data, TornTailSetAside};
 use hookledger_schemas::{Digest, Span};
 use hookledger_serving::{BodyBudget, BodyLimits, ConnectionLimits};
@@ -147,7 +147,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let gateway = Gateway::start(ledger).await?;
     if let Some(tail) = torn_tail {
         let file = tail.saved_as.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        gateway.record(None, Data::TornTailSetAside(TornTailSetAside { bytes: tail.bytes, file }), "system").await?;
+        gateway.record(None, Data::TornTailSetAside(TornTailSetAside { bytes: tail.bytes, file }), SYSTEM).await?;
     }
     take_up(&node, &gateway, config).await?;
     let mut signals =

@@ -92,7 +92,7 @@ impl From<tokio::task::JoinError> for Error {
 }
 
 /// The `by` of what the gateway does on its own.
-const SYSTEM: &str = "system";
+pub const SYSTEM: &str = "system";
 
 fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)

@@ -11,6 +11,7 @@ use hookledger_schemas::{Digest, Text};
 use http::request::Parts;
 
 use super::Answer;
+use super::input::Parameters;
 use crate::problem::Problem;
 use crate::serve::Node;
 
@@ -166,6 +167,11 @@ impl Caller {
     pub fn scope(&self, right: Right, asked: Option<Text>) -> Answer<Option<Text>> {
         let asked = asked.map(|asked| Text::from(asked.to_ascii_lowercase()));
         self.reach(right, "tenant", Some(asked.or_else(|| self.tenant.clone())), Option::as_ref)
+    }
+
+    /// The same, for the tenant that the `tenant` parameter asks for.
+    pub fn take_scope(&self, right: Right, parameters: &mut Parameters) -> Answer<Option<Text>> {
+        self.scope(right, parameters.take::<String>("tenant")?.map(Text::from))
     }
 
     /// Runs work that reads the disk, in the caller's turn.

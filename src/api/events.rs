@@ -64,7 +64,7 @@ struct Selection {
 
 impl Selection {
     fn take(caller: &Caller, parameters: &mut Parameters) -> Answer<Self> {
-        let tenant = caller.scope(Right::Read, parameters.take::<String>("tenant")?.map(Text::from))?;
+        let tenant = caller.take_scope(Right::Read, parameters)?;
         let known = |name: &str| {
             let found = Data::TYPES.iter().find(|known| known.eq_ignore_ascii_case(name.trim()));
             found.copied().ok_or_else(|| {
@@ -194,7 +194,7 @@ pub struct Rejection {
     responses((status = 200, body = List<Rejection>))
 )]
 pub async fn list_rejections(caller: Caller, mut parameters: Parameters) -> Answer<Json<List<Rejection>>> {
-    let tenant = caller.scope(Right::Read, parameters.take::<String>("tenant")?.map(Text::from))?;
+    let tenant = caller.take_scope(Right::Read, &mut parameters)?;
     let mut groups = vec![vec![Term::new(Field::Type, "DeliveryRejected")]];
     groups.extend(tenant.map(|tenant| vec![Term::new(Field::EventTenant, &tenant)]));
     for (name, field) in [("source", Field::RejectedSource), ("reason", Field::RejectedReason)] {

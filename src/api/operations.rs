@@ -3,8 +3,8 @@
 use axum::Json;
 use axum::response::{IntoResponse, Response};
 use hookledger_actors::supervisor::ActorReport;
+use hookledger_schemas::Position;
 use hookledger_schemas::event::Status;
-use hookledger_schemas::{Position, Text};
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use serde::Serialize;
@@ -45,7 +45,7 @@ pub struct DeliveryCounts {
     responses((status = 200, body = Stats))
 )]
 pub async fn get_stats(caller: Caller, mut parameters: Parameters) -> Answer<Json<Stats>> {
-    let scope = caller.scope(Right::Read, parameters.take::<String>("tenant")?.map(Text::from))?;
+    let scope = caller.take_scope(Right::Read, &mut parameters)?;
     let (as_of, registry) = (parameters.take::<String>("as_of")?, caller.gateway.registry());
     parameters.finish()?;
     if scope.as_ref().is_some_and(|id| !registry.tenants.contains_key(id) && !registry.deleted_tenants.contains(id)) {

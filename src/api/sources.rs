@@ -51,7 +51,7 @@ impl Caller {
 /// List sources
 #[utoipa::path(get, path = "/v1/sources", params(("tenant" = Option<String>, Query), Paging), responses((status = 200, body = List<SourceView>)))]
 pub async fn list_sources(caller: Caller, mut parameters: Parameters) -> Answer<Json<List<SourceView>>> {
-    let scope = caller.scope(Right::Read, parameters.take::<String>("tenant")?.map(Text::from))?;
+    let scope = caller.take_scope(Right::Read, &mut parameters)?;
     let registry = caller.gateway.registry();
     let sources =
         registry.sources.iter().filter(|(_, source)| scope.is_none() || source.settings.owner() == scope.as_ref());

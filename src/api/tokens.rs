@@ -51,7 +51,7 @@ fn expiry(text: &str) -> Result<Time, Invalid> {
 /// List tokens
 #[utoipa::path(get, path = "/v1/tokens", params(("tenant" = Option<String>, Query), Paging), responses((status = 200, body = List<TokenView>)))]
 pub async fn list_tokens(caller: Caller, mut parameters: Parameters) -> Answer<Json<List<TokenView>>> {
-    let scope = caller.scope(Right::ReadTokens, parameters.take::<String>("tenant")?.map(Text::from))?;
+    let scope = caller.take_scope(Right::ReadTokens, &mut parameters)?;
     let registry = caller.gateway.registry();
     let mut tokens: Vec<_> =
         registry.tokens.values().filter(|issued| scope.is_none() || issued.token.tenant == scope).collect();

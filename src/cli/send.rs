@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, anyhow, bail, ensure};
 use bytes::Bytes;
 use hookledger_actors::clock;
+use hookledger_actors::configuration::as_meant;
 use hookledger_outbound::{Category, Client, Failure, Truncated};
 use hookledger_providers::{self as providers, Provider, Secret, Trust};
 use hookledger_schemas::settings::{BUILT_IN_SOURCES, Source};
@@ -182,7 +183,7 @@ impl Options {
         let text = found.map_err(|cause| {
             anyhow!("there is no secret to sign with: {cause}. HOOKLEDGER_SECRET or --secret-file also gives one")
         })?;
-        let text = text.expose_secret().trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+        let text = as_meant(text.expose_secret());
         ensure!(!text.trim().is_empty(), "the secret is empty");
         Ok(Secret::new(text))
     }

@@ -28,6 +28,11 @@ impl Serialize for Hidden {
     }
 }
 
+/// A secret without the byte order mark and the line ending that an editor adds.
+pub fn as_meant(text: &str) -> &str {
+    text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n'])
+}
+
 pub(super) fn fresh_secret(prefix: &str) -> Hidden {
     Hidden(format!("{prefix}{}", hex::encode(hookledger_store::random::<32>())).into())
 }
@@ -80,8 +85,7 @@ impl Resolver<'_> {
             Confidential::Given(text) => text.clone(),
             reference => self.0(reference).map_err(|cause| Invalid::new(field, cause))?,
         };
-        // An editor's byte order mark and line ending are not part of it.
-        let text = text.expose_secret().trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+        let text = as_meant(text.expose_secret());
         let place = match value {
             Confidential::Given(_) => "the value".into(),
             Confidential::Env(name) => format!("the variable {name}"),

@@ -6,7 +6,7 @@ mod prepare;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
-pub use credentials::{Credentials, Hidden, Resolver};
+pub use credentials::{Credentials, Hidden, Resolver, as_meant};
 use credentials::{TimedSecret, fresh_secret};
 use foldhash::HashMap;
 use hookledger_schemas::command::{Command, Declined, Object};

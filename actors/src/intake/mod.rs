@@ -42,6 +42,7 @@ pub struct Inbound {
 }
 
 /// An open source, and the provider that a request with these headers is checked as.
+#[derive(Clone)]
 pub struct Door {
     pub source: Arc<Entry<Source>>,
     pub provider: &'static Provider,

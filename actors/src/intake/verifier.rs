@@ -90,10 +90,9 @@ impl Verifiers {
         let pool = self.pool(door.provider);
         let permit = pool.permits.clone().acquire_owned().await.ok()?;
         let (reply, verdict) = oneshot::channel();
-        let door = Door { source: door.source.clone(), provider: door.provider };
         let workers = pool.workers.load();
         let worker = &workers[pool.next.fetch_add(1, Ordering::Relaxed) % workers.len()];
-        worker.send_message(Job { door, inbound: inbound.clone(), reply, permit }).ok().map(|()| verdict)
+        worker.send_message(Job { door: door.clone(), inbound: inbound.clone(), reply, permit }).ok().map(|()| verdict)
     }
 }
 
