@@ -12,7 +12,7 @@ use hookledger_actors::{Error, Gateway, Ledger, SYSTEM};
 use hookledger_schemas::event::{Data, TornTailSetAside};
 use hookledger_schemas::{Digest, Span};
 use hookledger_serving::{BodyBudget, BodyLimits, ConnectionLimits};
-use hookledger_store::EmbeddedStore;
+use hookledger_store::{EmbeddedStore, Store};
 use http::Method;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use secrecy::ExposeSecret;

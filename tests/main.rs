@@ -1,6 +1,15 @@
 //! Drives the real binary from outside, as its users do.
 
 mod cli;
+mod erasing;
 mod forwarding;
+mod keys;
+mod migrating;
+mod nodes;
+mod providers;
+mod proving;
+mod queues;
 mod receiving;
+mod recovering;
+mod searching;
 mod support;

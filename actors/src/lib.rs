@@ -2,13 +2,18 @@
 
 pub mod clock;
 pub mod configuration;
+pub mod evidence;
 mod gateway;
 mod ingest;
 pub mod intake;
 mod journal;
+pub mod keys;
 mod ledger;
 pub mod metrics;
+pub mod migration;
+pub mod queues;
 mod quotas;
+pub mod recovery;
 mod replay;
 pub mod sealed;
 pub mod search;

@@ -84,6 +84,22 @@ impl Store for Unreliable {
         self.real.put_keys(keys)
     }
 
+    fn add_key(&self, id: KeyId, wrapped: &[u8]) -> Result<Vec<u8>, StoreError> {
+        self.real.add_key(id, wrapped)
+    }
+
+    fn add_checkpoint(&self, checkpoint: &StoredCheckpoint) -> Result<(), StoreError> {
+        self.real.add_checkpoint(checkpoint)
+    }
+
+    fn checkpoints(&self, below: u64, limit: usize) -> Result<Vec<StoredCheckpoint>, StoreError> {
+        self.real.checkpoints(below, limit)
+    }
+
+    fn close(&self) -> Result<(), StoreError> {
+        self.real.close()
+    }
+
     fn key(&self, id: KeyId) -> Result<Option<Vec<u8>>, StoreError> {
         self.real.key(id)
     }

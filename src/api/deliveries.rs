@@ -99,7 +99,7 @@ impl Summary {
             tenant: delivery.tenant_when(standing).cloned(),
             source: delivery.source.clone(),
             provider: delivery.provider.clone(),
-            family: Family::Webhook,
+            family: delivery.trust_mode.family(),
             trust_mode: delivery.trust_mode,
             verified: delivery.is_verified(),
             verify_detail: delivery.verify_detail.clone(),

@@ -1,15 +1,23 @@
 //! The admin address: the API, its OpenAPI document, the metrics and the probes.
 
 mod access;
+mod backups;
+mod bundles;
 mod deliveries;
+mod erasures;
 mod events;
+mod holds;
 mod input;
+mod keys;
+mod nodes;
 mod operations;
 mod paging;
+mod proofs;
 mod pull;
 mod replays;
 mod routes;
 mod sources;
+mod spreadsheet;
 mod targets;
 mod tenants;
 mod tokens;
@@ -36,12 +44,13 @@ use crate::serve::Node;
 const BODY_BYTES: usize = 1 << 20;
 
 type Answer<T> = Result<T, Problem>;
+type Routes = OpenApiRouter<Arc<Node>>;
 
 #[derive(OpenApi)]
 #[openapi(info(title = "hookledger", license(name = "Apache-2.0")), security(("token" = [])), components(schemas(Problem)))]
 struct Document;
 
-fn routes() -> OpenApiRouter<Arc<Node>> {
+fn routes() -> Routes {
     OpenApiRouter::with_openapi(Document::openapi())
         .routes(routes!(deliveries::list_deliveries))
         .routes(routes!(deliveries::get_delivery))
@@ -78,6 +87,14 @@ fn routes() -> OpenApiRouter<Arc<Node>> {
         .routes(routes!(operations::restart_actor))
         .routes(routes!(operations::get_metrics))
         .routes(routes!(operations::get_openapi))
+        .merge(proofs::routes())
+        .merge(bundles::routes())
+        .merge(backups::routes())
+        .merge(keys::routes())
+        .merge(spreadsheet::routes())
+        .merge(erasures::routes())
+        .merge(holds::routes())
+        .merge(nodes::routes())
 }
 
 static OPENAPI: LazyLock<utoipa::openapi::OpenApi> = LazyLock::new(|| {

@@ -1,18 +1,28 @@
 //! The command line. Exit status 0 is success, 1 a failure and 2 bad usage.
 
+mod backup;
+mod bundle;
 mod client;
 mod deliveries;
+mod diagnose;
+mod erase;
+mod export;
 mod filter;
+mod keys;
 mod listen;
+mod migrate;
 mod offline;
 mod output;
 mod providers;
 mod pull_target;
+mod repair;
 mod replay;
+mod restore;
 mod send;
 mod show;
 mod status;
 mod tail;
+mod verify;
 
 use clap::{Parser, Subcommand};
 
@@ -52,6 +62,26 @@ enum Command {
     Listen(listen::Options),
     /// List the providers, and what each was checked against
     Providers(output::Format),
+    /// Say why a captured request is accepted or refused
+    Diagnose(diagnose::Options),
+    /// Erase the payloads of a delivery, a filter or a tenant
+    Erase(erase::Options),
+    /// Write the log, one event a line
+    Export(export::Options),
+    /// Write an evidence bundle for a tenant or a filter
+    Bundle(bundle::Options),
+    /// Check a stopped ledger, a backup, an export or a bundle
+    Verify(verify::Options),
+    /// Show the checkpoint key, or rotate the keyring
+    Keys(keys::Options),
+    /// Copy the log of a running or stopped ledger
+    Backup(backup::Options),
+    /// Make a ledger from a backup
+    Restore(restore::Options),
+    /// Get a damaged ledger receiving again
+    Repair(repair::Options),
+    /// Copy a stopped ledger into another store
+    Migrate(migrate::Options),
     /// Fold the projections again from the log of a stopped ledger
     Rebuild(Folders),
 }
@@ -70,6 +100,16 @@ impl Arguments {
             Command::Replay(options) => replay::run(options).await,
             Command::Listen(options) => listen::run(options).await,
             Command::Providers(format) => providers::run(format),
+            Command::Diagnose(options) => diagnose::run(options).await,
+            Command::Erase(options) => erase::run(options).await,
+            Command::Export(options) => export::run(options).await,
+            Command::Bundle(options) => bundle::run(options).await,
+            Command::Verify(options) => verify::run(options).await,
+            Command::Keys(options) => keys::run(options).await,
+            Command::Backup(options) => backup::run(options).await,
+            Command::Restore(options) => restore::run(options).await,
+            Command::Repair(options) => repair::run(options).await,
+            Command::Migrate(options) => migrate::run(options).await,
             Command::Rebuild(folders) => offline::rebuild(&folders),
         }
     }

@@ -8,5 +8,7 @@ mod port;
 mod sealing;
 
 pub use embedded::{EmbeddedOptions, EmbeddedStore, FaultHook, Operation, Recovery, TornTail};
-pub use port::{AppendError, Entry, KeyId, MAX_PARTS, Part, PartId, Record, Space, Store, StoreError};
+pub use port::{
+    AppendError, Entry, KeyId, MAX_PARTS, Part, PartId, Record, Sharing, Space, Store, StoreError, StoredCheckpoint,
+};
 pub use sealing::{KeyError, Keyring, SealError, Sealer, commitment, random, sha256};

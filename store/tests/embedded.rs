@@ -3,10 +3,10 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
+use hookledger_contract::{Backend, contract};
 use hookledger_store::*;
 use tempfile::TempDir;
 
-use crate::contract::{Backend, contract};
 use crate::support::*;
 
 pub struct Embedded<const SEGMENT_BYTES: u64>(TempDir);

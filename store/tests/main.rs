@@ -1,4 +1,3 @@
-mod contract;
 mod damage;
 mod embedded;
 mod faults;

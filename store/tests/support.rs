@@ -1,9 +1,8 @@
 use std::fs::{self, OpenOptions};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::thread;
-use std::time::{Duration, Instant};
 
+pub use hookledger_contract::samples::*;
 use hookledger_store::*;
 use tempfile::TempDir;
 
@@ -30,22 +29,6 @@ pub fn refusal(folder: &Path, options: EmbeddedOptions) -> StoreError {
     EmbeddedStore::open(folder, options).err().expect("the start should be refused")
 }
 
-/// Every third event has no parts.
-pub fn entry(position: u64) -> Entry {
-    let line = format!(r#"{{"position":{position},"type":"Sample"}}"#).into_bytes();
-    let body = format!("<body of {position}>").repeat(1 + position as usize % 9);
-    let parts = vec![format!("<envelope of {position}>").into_bytes(), body.into_bytes()];
-    Entry { line, parts: if position.is_multiple_of(3) { Vec::new() } else { parts } }
-}
-
-pub fn try_append(store: &dyn Store, head: u64, count: u64, space: Space) -> Result<(), AppendError> {
-    store.append(head, &(head + 1..=head + count).map(entry).collect::<Vec<_>>(), space)
-}
-
-pub fn append(store: &dyn Store, count: u64) {
-    try_append(store, store.head().unwrap(), count, Space::Ordinary).unwrap();
-}
-
 /// A closed log of `batches` batches of four events.
 pub fn closed_log(options: EmbeddedOptions, batches: u64) -> TempDir {
     let folder = TempDir::new().unwrap();
@@ -53,31 +36,6 @@ pub fn closed_log(options: EmbeddedOptions, batches: u64) -> TempDir {
     (0..batches).for_each(|_| append(&store, 4));
     store.close().unwrap();
     folder
-}
-
-pub fn id(position: u64, slot: u8) -> PartId {
-    PartId { position, slot }
-}
-
-/// The store holds exactly the sample entries up to `head`, but for these parts.
-pub fn assert_holds_except(store: &dyn Store, head: u64, excepted: &[PartId]) {
-    assert_eq!(store.head().unwrap(), head);
-    let mut after = 0;
-    while let records @ [_, ..] = store.read(after, 1000).unwrap().as_slice() {
-        for record in records {
-            after += 1;
-            let expected = entry(after);
-            assert_eq!((record.position, &record.line[..]), (after, &expected.line[..]));
-            for (slot, bytes) in (0..).zip(expected.parts).filter(|(slot, _)| !excepted.contains(&id(after, *slot))) {
-                assert_eq!(store.part(id(after, slot)), Ok(Part::Stored(bytes)));
-            }
-        }
-    }
-    assert_eq!(after, head);
-}
-
-pub fn assert_holds(store: &dyn Store, head: u64) {
-    assert_holds_except(store, head, &[]);
 }
 
 /// In the order of their names.
@@ -115,12 +73,4 @@ pub fn flip(path: &Path, offset: u64) {
 
 pub fn truncate(path: &Path, length: u64) {
     OpenOptions::new().write(true).open(path).unwrap().set_len(length).unwrap();
-}
-
-pub fn wait_until(what: &str, condition: impl Fn() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(60);
-    while !condition() {
-        assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        thread::sleep(Duration::from_millis(5));
-    }
 }

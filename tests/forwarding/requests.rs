@@ -96,7 +96,10 @@ fn https_needs_a_trusted_certificate_for_that_name() {
         let key = rcgen::KeyPair::generate().unwrap();
         let certificate = rcgen::CertificateParams::new([name.into()]).unwrap().signed_by(&key, &authority).unwrap();
         #[expect(deprecated, reason = "ring is the only cryptography built in")]
-        let server = rustls::ServerConfig::builder().with_no_client_auth();
+        let server = rustls::ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth();
         let server = server.with_single_cert(vec![certificate.into()], key.serialize_der().try_into().unwrap());
         let server = Arc::new(server.unwrap());
         let secure = move |tcp| rustls::StreamOwned::new(rustls::ServerConnection::new(server.clone()).unwrap(), tcp);

@@ -18,6 +18,7 @@ words! {
 words! {
     pub enum Family {
         Webhook = "webhook",
+        Queue = "queue",
     }
 }
 
@@ -26,6 +27,13 @@ words! {
         Signed = "signed",
         Token = "token",
         Open = "open",
+        Queue = "queue",
+    }
+}
+
+impl TrustMode {
+    pub fn family(self) -> Family {
+        if self == Self::Queue { Family::Queue } else { Family::Webhook }
     }
 }
 
@@ -225,6 +233,7 @@ words! {
         Download = "download",
         Search = "search",
         RouteTest = "route_test",
+        Bundle = "bundle",
     }
 }
 

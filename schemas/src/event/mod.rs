@@ -1,13 +1,17 @@
 //! The log's events. An event is one line of JSON, and those bytes are what is stored.
 
 mod delivery;
+mod keys;
 mod ledger;
+mod upkeep;
 
 pub use delivery::*;
+pub use keys::*;
 pub use ledger::*;
 use serde::de::{Error, MapAccess, Visitor};
 use serde::ser::SerializeStruct;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+pub use upkeep::*;
 
 use crate::settings::{Route, Source, Target, Tenant};
 use crate::{Position, Text, Time};
@@ -58,6 +62,11 @@ events! {
     LedgerCreated(LedgerCreated),
     TornTailSetAside(TornTailSetAside),
     LogFoundShortened(LogFoundShortened),
+    LedgerRestored(LedgerRestored),
+    WorkResumed(WorkResumed),
+    LedgerRepaired(LedgerRepaired),
+    KeyringRotated(KeyringVersion),
+    KeyringVersionRetired(KeyringVersion),
     DeliveryReceived(Box<Received>),
     DeliveryRejected(Rejected),
     DeliveryDuplicated(Duplicated),

@@ -40,7 +40,7 @@ use self::manifest::Manifest;
 use self::reserve::Reserve;
 pub use self::tail::TornTail;
 use self::writer::Writer;
-use crate::{AppendError, Entry, KeyId, Part, PartId, Record, Space, Store, StoreError};
+use crate::{AppendError, Entry, KeyId, Part, PartId, Record, Space, Store, StoreError, StoredCheckpoint};
 
 #[derive(Clone)]
 pub struct EmbeddedOptions {
@@ -66,7 +66,7 @@ pub struct Recovery {
     pub torn_tail: Option<TornTail>,
 }
 
-/// Dropping it without [`EmbeddedStore::close`] leaves the files as a crash would.
+/// Dropping it without [`Store::close`] leaves the files as a crash would.
 pub struct EmbeddedStore {
     log: Arc<Log>,
     writer: Arc<Mutex<Writer>>,
@@ -143,27 +143,6 @@ impl EmbeddedStore {
         store.spawn("log-upkeep", move |log| background::run_upkeep(log, &writer))?;
         store.spawn("log-archiver", background::run_archiver)?;
         Ok((store, Recovery { torn_tail }))
-    }
-
-    /// Marks a clean shutdown and releases the lock. Later changes are refused; reads still work.
-    pub fn close(&self) -> Result<(), StoreError> {
-        self.stop_threads();
-        let _no_other_changes = self.changing.write();
-        let mut writer = self.writer.lock();
-        if self.log.check_open().is_err() {
-            return Ok(());
-        }
-        let finished = writer.finish();
-        self.log.closed.store(true, Ordering::SeqCst);
-        // What cannot be copied now is still in its segment, and the next start takes it up.
-        while background::archive_oldest(&self.log) == Ok(true) {}
-        finished.and(self.log.manifest.unlock())
-    }
-
-    /// Checks every event on disk, using a tenth of one thread's time. Sealed parts are checked when they are read.
-    /// Ends early, without an error, when the store is closed.
-    pub fn scrub(&self) -> Result<(), StoreError> {
-        background::scrub(&self.log)
     }
 
     fn spawn(&self, name: &str, run: impl FnOnce(&Log) + Send + 'static) -> Result<(), StoreError> {
@@ -249,5 +228,38 @@ impl Store for EmbeddedStore {
 
     fn key_ids(&self) -> Result<Vec<KeyId>, StoreError> {
         Ok(self.keys.ids())
+    }
+
+    fn add_key(&self, id: KeyId, wrapped: &[u8]) -> Result<Vec<u8>, StoreError> {
+        self.keys.get(id).map_or_else(|| self.put_keys(&[(id, wrapped.to_vec())]).map(|()| wrapped.to_vec()), Ok)
+    }
+
+    fn add_checkpoint(&self, _: &StoredCheckpoint) -> Result<(), StoreError> {
+        Err(StoreError::Setup("it keeps no checkpoints yet".into()))
+    }
+
+    fn checkpoints(&self, _: u64, _: usize) -> Result<Vec<StoredCheckpoint>, StoreError> {
+        Ok(Vec::new())
+    }
+
+    /// Marks a clean shutdown and releases the lock. Later changes are refused; reads still work.
+    fn close(&self) -> Result<(), StoreError> {
+        self.stop_threads();
+        let _no_other_changes = self.changing.write();
+        let mut writer = self.writer.lock();
+        if self.log.check_open().is_err() {
+            return Ok(());
+        }
+        let finished = writer.finish();
+        self.log.closed.store(true, Ordering::SeqCst);
+        // What cannot be copied now is still in its segment, and the next start takes it up.
+        while background::archive_oldest(&self.log) == Ok(true) {}
+        finished.and(self.log.manifest.unlock())
+    }
+
+    /// Checks every event on disk, using a tenth of one thread's time. Sealed parts are checked when they are read.
+    /// Ends early, without an error, when the store is closed.
+    fn scrub(&self) -> Result<(), StoreError> {
+        background::scrub(&self.log)
     }
 }

@@ -1,11 +1,13 @@
 //! What every back end must do. One joins by implementing [`Backend`] and calling `contract!`.
 
+pub mod samples;
+
 use std::sync::Barrier;
 use std::thread;
 
 use hookledger_store::*;
 
-use crate::support::{append, assert_holds, assert_holds_except, entry, id, try_append};
+use crate::samples::{append, assert_holds, assert_holds_except, entry, id, try_append};
 
 pub trait Backend {
     type Store: Store;
@@ -17,10 +19,11 @@ pub trait Backend {
     fn open(&self) -> Self::Store;
 }
 
+#[macro_export]
 macro_rules! contract {
     ($module:ident, $backend:ty) => {
         mod $module {
-            $crate::contract::contract!(
+            $crate::contract!(
                 @tests $backend:
                 starts_empty,
                 keeps_what_was_appended,
@@ -39,11 +42,10 @@ macro_rules! contract {
     (@tests $backend:ty: $($name:ident),*) => {
         $(#[test]
         fn $name() {
-            $crate::contract::$name(<$backend as $crate::contract::Backend>::empty());
+            $crate::$name(<$backend as $crate::Backend>::empty());
         })*
     };
 }
-pub(crate) use contract;
 
 pub fn starts_empty(backend: impl Backend) {
     let store = backend.open();

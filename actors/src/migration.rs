@@ -1,0 +1,1 @@
+//! Copying a ledger into another store.

@@ -1,0 +1,1 @@
+//! Readers of Redis, NATS, AMQP and SQS.

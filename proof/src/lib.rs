@@ -1,0 +1,1 @@
+//! The Merkle tree, signed checkpoints and the checking of exports.

@@ -1,0 +1,7 @@
+//! Evidence bundles.
+
+use super::Routes;
+
+pub fn routes() -> Routes {
+    Routes::new()
+}

@@ -1,0 +1,7 @@
+//! Erasure and retention.
+
+use super::Routes;
+
+pub fn routes() -> Routes {
+    Routes::new()
+}

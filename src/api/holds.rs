@@ -1,0 +1,7 @@
+//! Legal holds.
+
+use super::Routes;
+
+pub fn routes() -> Routes {
+    Routes::new()
+}

@@ -1,0 +1,7 @@
+//! Keyring rotation.
+
+use super::Routes;
+
+pub fn routes() -> Routes {
+    Routes::new()
+}

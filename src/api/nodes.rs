@@ -1,0 +1,7 @@
+//! The nodes that share the log.
+
+use super::Routes;
+
+pub fn routes() -> Routes {
+    Routes::new()
+}

@@ -1,0 +1,7 @@
+//! Checkpoints and proofs.
+
+use super::Routes;
+
+pub fn routes() -> Routes {
+    Routes::new()
+}

@@ -1,0 +1,7 @@
+//! Deliveries as CSV.
+
+use super::Routes;
+
+pub fn routes() -> Routes {
+    Routes::new()
+}

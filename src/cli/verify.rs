@@ -1,0 +1,8 @@
+//! `hookledger verify`.
+
+#[derive(clap::Args)]
+pub struct Options {}
+
+pub async fn run(_: Options) -> anyhow::Result<()> {
+    anyhow::bail!("not built yet")
+}

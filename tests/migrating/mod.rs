@@ -1,0 +1,1 @@
+//! Moving a ledger between stores.

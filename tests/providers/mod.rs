@@ -1,0 +1,1 @@
+//! The catalog over real HTTP, `diagnose` and hints.

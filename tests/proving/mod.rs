@@ -1,0 +1,1 @@
+//! Checkpoints, proofs, exports, bundles and `verify`.

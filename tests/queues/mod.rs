@@ -1,0 +1,1 @@
+//! Queue sources, against real brokers.

@@ -1,0 +1,1 @@
+//! `contains`, `as_of` and CSV.
