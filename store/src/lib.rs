@@ -2,11 +2,13 @@
 //!
 //! `docs/storage.md` has the file formats and the rules of recovery.
 
+mod bridge;
 mod cache;
 mod embedded;
 mod port;
 mod sealing;
 
+pub use bridge::Bridge;
 pub use embedded::{EmbeddedOptions, EmbeddedStore, FaultHook, Operation, Recovery, TornTail};
 pub use port::{
     AppendError, Entry, KeyId, MAX_PARTS, Part, PartId, Record, Sharing, Space, Store, StoreError, StoredCheckpoint,
