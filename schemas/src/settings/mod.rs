@@ -1,6 +1,7 @@
 //! What the file and the API declare. Fields that hold a secret can be read in but are never written out, so the
 //! same types serve as input, as event data and as the API's answers.
 
+mod queue;
 mod retention;
 mod route;
 mod secret;
@@ -9,6 +10,7 @@ mod target;
 mod tenant;
 mod token;
 
+pub use queue::{Broker, End, EventFrom, Feed, Sameness};
 pub use retention::{Lifetime, Retention};
 pub use route::{Patterns, Route};
 pub use secret::{Confidential, Several};

@@ -1,0 +1,249 @@
+//! An AMQP 0-9-1 queue.
+
+use std::collections::{HashSet, VecDeque};
+use std::hash::BuildHasher;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures_util::{FutureExt, StreamExt};
+use hookledger_schemas::Text;
+use hookledger_schemas::settings::Sameness;
+use lapin::message::Delivery;
+use lapin::options::{BasicAckOptions, BasicPublishOptions, QueueDeclareOptions};
+use lapin::tcp::{OwnedIdentity, OwnedTLSConfig};
+use lapin::types::{AMQPValue, FieldTable, ShortString};
+use lapin::uri::AMQPUri;
+use lapin::{BasicProperties, Channel, Confirmation, Connection, ConnectionProperties, Consumer};
+use serde_json::{Value, json};
+
+use crate::access::identity;
+use crate::message::as_text;
+use crate::{Access, Failure, Id, Item, Limits, Message, POLL_TIME, Patience, Port, Result};
+
+/// What the broker sends ahead. It takes no limit in bytes.
+const PREFETCH: u16 = 256;
+/// Half, so that one batch arrives while the other is stored.
+const BATCH_MESSAGES: usize = PREFETCH as usize / 2;
+const BATCH_BYTES: usize = 4 << 20;
+/// Far more than a broker gives again after a reader's end.
+const REMEMBERED_REDELIVERIES: usize = 65_536;
+/// Quorum queues count tries in these, which would make a message differ from itself.
+const COUNTERS: [&str; 2] = ["x-delivery-count", "x-acquired-count"];
+/// Many clients put a charset in `content_encoding`, for which an HTTP handler would refuse the body.
+const HTTP_ENCODINGS: [&str; 4] = ["gzip", "deflate", "br", "zstd"];
+const PERSISTENT: u8 = 2;
+
+type DeadLetter = (Bytes, BasicProperties);
+
+pub(crate) struct Queue {
+    connection: Connection,
+    channel: Channel,
+    consumer: Consumer,
+    identity: String,
+    dead_letters: ShortString,
+    limits: Limits,
+    /// Hashes of what has been redelivered on this connection, where nothing is delivered twice.
+    redelivered: HashSet<u64>,
+    /// Each one's tag, with the message if it is too large.
+    held: VecDeque<(u64, Option<Box<DeadLetter>>)>,
+}
+
+impl Queue {
+    pub async fn open(access: &Access, queue: &str, limits: Limits) -> Result<Self> {
+        let mut uri: AMQPUri = access.url.as_str().parse().map_err(Failure::new)?;
+        if uri.vhost.is_empty() {
+            // A final slash names the empty virtual host, which nobody means.
+            uri.vhost = "/".into();
+        }
+        let identity = match (access.login(), &access.client_cert) {
+            ((Some(user), _), _) => identity("amqp user", &user),
+            ((None, Some(_)), _) => return Err(Failure::new("the URL needs both a user and a password")),
+            (_, Some(_)) => "amqp client certificate".into(),
+            _ => identity("amqp user", &uri.authority.userinfo.username),
+        };
+        let pem = access.client_cert.clone().map(String::into_bytes);
+        let tls = OwnedTLSConfig {
+            identity: pem.map(|pem| OwnedIdentity::PKCS8 { key: pem.clone(), pem }),
+            cert_chain: access.ca.clone(),
+        };
+        let properties = ConnectionProperties::default().with_connection_name("hookledger".into());
+        let connection =
+            Connection::connect_uri_with_config(uri, properties, tls, lapin::runtime::default_runtime()?).await?;
+        let channel = connection.create_channel().await?;
+        channel.basic_qos(PREFETCH, Default::default()).await?;
+        let consumer = channel
+            .basic_consume(ShortString::try_new(queue)?, "".into(), Default::default(), Default::default())
+            .await?;
+        let dead_letters = ShortString::try_new(format!("{queue}.dead"))?;
+        let (redelivered, held) = Default::default();
+        Ok(Self { connection, channel, consumer, identity, dead_letters, limits, redelivered, held })
+    }
+
+    /// A publisher may repeat an id, so only what the broker says it has given out before can be a duplicate.
+    fn sameness(&mut self, id: &str, message: &Message, is_redelivered: bool) -> Sameness {
+        if self.redelivered.len() >= REMEMBERED_REDELIVERIES {
+            self.redelivered.clear();
+        }
+        let hash = |known: &HashSet<u64>| known.hasher().hash_one((id, &message.headers, &message.body));
+        if is_redelivered && self.redelivered.insert(hash(&self.redelivered)) {
+            Sameness::Likely
+        } else {
+            Sameness::Never
+        }
+    }
+
+    fn take(&mut self, delivery: Delivery) -> Item {
+        let Delivery { delivery_tag, exchange, routing_key, redelivered, properties, data, .. } = delivery;
+        let mut message = Message::of(data);
+        message.add_header("amqp-exchange", exchange.as_str());
+        message.add_header("amqp-routing-key", routing_key.as_str());
+        message.subject = Some(routing_key.to_string());
+        add_properties(&mut message, &properties);
+        if let Some(id) = properties.message_id().as_ref().filter(|id| !id.is_empty()) {
+            let sameness = self.sameness(id.as_str(), &message, redelivered);
+            message.id = Some(Id { text: id.as_str().into(), scope: Text::default(), is_private: true, sameness });
+        }
+        let body = message.body.clone();
+        let item = message.within(self.limits);
+        self.held.push_back((delivery_tag, item.is_too_large().then(|| Box::new((body, properties)))));
+        item
+    }
+
+    /// A queue without a dead-letter exchange drops what is rejected, and AMQP cannot ask whether it has one.
+    async fn bury(&self, body: &[u8], properties: &BasicProperties) -> Result<()> {
+        let declare = async |passive| -> Result<Channel> {
+            let channel = self.connection.create_channel().await?;
+            let options = QueueDeclareOptions { passive, durable: true, ..Default::default() };
+            channel.queue_declare(self.dead_letters.clone(), options, FieldTable::default()).await?;
+            Ok(channel)
+        };
+        // One that exists may have arguments of its own, with which declaring it again would clash.
+        let channel = match declare(true).await {
+            Ok(channel) => channel,
+            Err(_) => declare(false).await?,
+        };
+        channel.confirm_select(Default::default()).await?;
+        let options = BasicPublishOptions { mandatory: true, ..Default::default() };
+        let publishing =
+            channel.basic_publish("".into(), self.dead_letters.clone(), options, body, lasting(properties));
+        match publishing.await?.await? {
+            Confirmation::Ack(None) => Ok(()),
+            _ => Err(Failure::new(format_args!("the queue {} did not take a dead letter", self.dead_letters))),
+        }
+    }
+}
+
+/// Without `expiration`, `user_id` and the `CC` header, which would expire the copy, have it refused, or spread it.
+fn lasting(properties: &BasicProperties) -> BasicProperties {
+    type Setter = fn(BasicProperties, ShortString) -> BasicProperties;
+    let kept: [(_, Setter); 7] = [
+        (properties.content_type(), BasicProperties::with_content_type),
+        (properties.content_encoding(), BasicProperties::with_content_encoding),
+        (properties.correlation_id(), BasicProperties::with_correlation_id),
+        (properties.reply_to(), BasicProperties::with_reply_to),
+        (properties.message_id(), BasicProperties::with_message_id),
+        (properties.kind(), BasicProperties::with_type),
+        (properties.app_id(), BasicProperties::with_app_id),
+    ];
+    let mut headers = properties.headers().clone().unwrap_or_default().inner().clone();
+    headers.remove("CC");
+    let copy = BasicProperties::default().with_delivery_mode(PERSISTENT).with_headers(headers.into());
+    kept.into_iter().fold(copy, |copy, (value, set)| value.iter().cloned().fold(copy, set))
+}
+
+fn add_properties(message: &mut Message, properties: &BasicProperties) {
+    let is_for_http = |encoding: &ShortString| HTTP_ENCODINGS.contains(&encoding.as_str());
+    let is_compressed = properties.content_encoding().as_ref().is_some_and(is_for_http);
+    let texts = [
+        ("content-type", properties.content_type()),
+        (if is_compressed { "content-encoding" } else { "amqp-content-encoding" }, properties.content_encoding()),
+        ("amqp-correlation-id", properties.correlation_id()),
+        ("amqp-reply-to", properties.reply_to()),
+        ("amqp-type", properties.kind()),
+        ("amqp-user-id", properties.user_id()),
+        ("amqp-app-id", properties.app_id()),
+    ];
+    for (name, value) in texts {
+        value.iter().for_each(|value| message.add_header(name, value.as_str()));
+    }
+    properties.timestamp().iter().for_each(|seconds| message.add_header("amqp-timestamp", seconds.to_string()));
+    let headers = properties.headers().iter().flat_map(FieldTable::inner);
+    for (name, value) in headers.filter(|(name, _)| !COUNTERS.contains(&name.as_str())) {
+        match value {
+            AMQPValue::LongString(text) => message.add_header(name.as_str(), text.as_bytes()),
+            AMQPValue::ShortString(text) => message.add_header(name.as_str(), text.as_str()),
+            AMQPValue::ByteArray(bytes) => message.add_header(name.as_str(), bytes.as_slice()),
+            other => message.add_header(name.as_str(), as_json(other).to_string()),
+        }
+    }
+}
+
+fn as_json(value: &AMQPValue) -> Value {
+    match value {
+        AMQPValue::Boolean(flag) => json!(flag),
+        AMQPValue::ShortShortInt(number) => json!(number),
+        AMQPValue::ShortShortUInt(number) => json!(number),
+        AMQPValue::ShortInt(number) => json!(number),
+        AMQPValue::ShortUInt(number) => json!(number),
+        AMQPValue::LongInt(number) => json!(number),
+        AMQPValue::LongUInt(number) => json!(number),
+        AMQPValue::LongLongInt(number) => json!(number),
+        AMQPValue::Timestamp(number) => json!(number),
+        AMQPValue::Float(number) => json!(number),
+        AMQPValue::Double(number) => json!(number),
+        AMQPValue::DecimalValue(decimal) => json!(f64::from(decimal.value) / 10f64.powi(decimal.scale.into())),
+        AMQPValue::ShortString(text) => json!(text.as_str()),
+        AMQPValue::LongString(text) => json!(as_text(text.as_bytes())),
+        AMQPValue::ByteArray(bytes) => json!(as_text(bytes.as_slice())),
+        AMQPValue::FieldArray(items) => items.as_slice().iter().map(as_json).collect(),
+        AMQPValue::FieldTable(table) => {
+            table.inner().iter().map(|(name, value)| (name.as_str(), as_json(value))).collect()
+        }
+        AMQPValue::Void => Value::Null,
+    }
+}
+
+#[async_trait]
+impl Port for Queue {
+    fn identity(&self) -> String {
+        self.identity.clone()
+    }
+
+    async fn read(&mut self, patience: Patience) -> Result<Vec<Item>> {
+        let mut next = match patience {
+            Patience::Poll => tokio::time::timeout(POLL_TIME, self.consumer.next()).await.ok(),
+            Patience::None => self.consumer.next().now_or_never(),
+        };
+        let (mut items, mut bytes) = (Vec::new(), 0);
+        while let Some(delivery) = next.take() {
+            let delivery = delivery.ok_or(Failure::new("the broker cancelled the consumer; is the queue gone?"))??;
+            bytes += delivery.data.len();
+            items.push(self.take(delivery));
+            if items.len() < BATCH_MESSAGES && bytes < BATCH_BYTES {
+                next = self.consumer.next().now_or_never();
+            }
+        }
+        self.hold().await.map(|()| items)
+    }
+
+    /// A hold cannot be renewed. Once the broker has taken its messages back, they must not be stored from here too.
+    async fn hold(&mut self) -> Result<()> {
+        if self.channel.status().connected() { Ok(()) } else { Err(Failure::new("the broker closed the channel")) }
+    }
+
+    async fn settle(&mut self, count: usize) -> Result<()> {
+        let mut last_stored = None;
+        for (tag, too_large) in self.held.drain(..count).collect::<Vec<_>>() {
+            let Some((body, properties)) = too_large.as_deref() else {
+                last_stored = Some(tag);
+                continue;
+            };
+            self.bury(body, properties).await?;
+            self.channel.basic_reject(tag, Default::default()).await?;
+        }
+        if let Some(tag) = last_stored {
+            self.channel.basic_ack(tag, BasicAckOptions { multiple: true }).await?;
+        }
+        Ok(())
+    }
+}
