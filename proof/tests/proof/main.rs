@@ -1,0 +1,5 @@
+mod bundles;
+mod checkpoints;
+mod exports;
+mod support;
+mod tree;
