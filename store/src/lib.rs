@@ -13,4 +13,6 @@ pub use embedded::{EmbeddedOptions, EmbeddedStore, FaultHook, Operation, Recover
 pub use port::{
     AppendError, Entry, KeyId, MAX_PARTS, Part, PartId, Record, Sharing, Space, Store, StoreError, StoredCheckpoint,
 };
-pub use sealing::{KeyError, Keyring, SealError, Sealer, commitment, random, sha256};
+pub use sealing::{
+    DIGEST_KEY, DataKeys, KeyError, Keyring, SealError, Sealer, commitment, keyring_versions, random, sha256,
+};

@@ -1,5 +1,6 @@
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use hookledger_store::*;
 use tempfile::TempDir;
@@ -8,6 +9,7 @@ use uuid::Uuid;
 use crate::support::*;
 
 const LEDGER: Uuid = Uuid::from_u128(1);
+const HINTS: std::ops::Range<usize> = 26..32;
 
 struct Ledger {
     store: Arc<EmbeddedStore>,
@@ -58,7 +60,7 @@ fn a_part_is_compressed_when_that_gains_and_never_shows_its_text() {
     let sealed = sealer.seal(b"r", 0, &b"a private body ".repeat(1000)).unwrap();
     assert!(sealed.capacity() < 500);
     assert!(memchr::memmem::find(&sealed, b"private").is_none());
-    assert_eq!(sealer.seal(b"r", 0, &random::<5000>()).unwrap().len(), 5000 + 42);
+    assert_eq!(sealer.seal(b"r", 0, &random::<5000>()).unwrap().len(), 5000 + 48);
 }
 
 #[test]
@@ -66,11 +68,16 @@ fn a_part_opens_only_in_its_own_place() {
     let ledger = Ledger::new();
     let sealer = ledger.sealer();
     let sealed = sealer.seal(b"record", 1, b"body").unwrap();
-    assert_eq!(sealer.unseal(b"other", 1, sealed.clone()), Err(SealError::DoesNotOpen));
-    assert_eq!(sealer.unseal(b"record", 0, sealed.clone()), Err(SealError::DoesNotOpen));
-    for (id, environment) in [(LEDGER, "staging"), (Uuid::from_u128(2), "prod")] {
+    assert_eq!(sealer.unseal(b"other", 1, sealed.clone()), Err(SealError::OtherRecord));
+    assert_eq!(sealer.unseal(b"record", 0, sealed.clone()), Err(SealError::OtherRecord));
+    for (id, environment, error) in
+        [(LEDGER, "staging", SealError::OtherEnvironment), (Uuid::from_u128(2), "prod", SealError::OtherLedger)]
+    {
         let elsewhere = Sealer::open(ledger.store.clone(), ledger.keyring.clone(), id, environment).unwrap();
-        assert_eq!(elsewhere.unseal(b"record", 1, sealed.clone()), Err(SealError::DoesNotOpen));
+        assert_eq!(elsewhere.unseal(b"record", 1, sealed.clone()), Err(error));
+        let mut disguised = sealed.clone();
+        disguised[HINTS].copy_from_slice(&elsewhere.seal(b"record", 1, b"").unwrap()[HINTS]);
+        assert_eq!(elsewhere.unseal(b"record", 1, disguised), Err(SealError::DoesNotOpen));
     }
     assert!(matches!(Ledger::new().sealer().unseal(b"record", 1, sealed), Err(SealError::MissingKey(_))));
 }
@@ -93,7 +100,7 @@ fn payloads_share_a_key_within_one_sealer_and_credentials_do_not() {
     let ledger = Ledger::new();
     let sealer = ledger.sealer();
     assert_eq!(ledger.key_count(), 1);
-    let encrypted: HashSet<_> = (0..100).map(|_| sealer.seal(b"r", 0, b"the same").unwrap()[26..34].to_vec()).collect();
+    let encrypted: HashSet<_> = (0..100).map(|_| sealer.seal(b"r", 0, b"the same").unwrap()[32..40].to_vec()).collect();
     assert_eq!((encrypted.len(), ledger.key_count()), (100, 2));
     (0..2).for_each(|_| drop(sealer.seal_alone(b"r", 0, b"secret").unwrap()));
     assert_eq!(ledger.key_count(), 4);
@@ -123,16 +130,75 @@ fn wrong_or_missing_keys_stop_the_start() {
 }
 
 #[test]
-fn a_newer_keyring_version_wraps_and_an_older_one_still_unwraps() {
+fn a_version_wraps_only_from_its_rewrapping_on_and_then_opens_everything_alone() {
     let ledger = Ledger::new();
-    let old = ledger.sealer();
-    let text = format!("{},2={}", ledger.keyring.to_text().as_str(), "ab".repeat(32));
-    let keyring = Keyring::parse(&text).unwrap();
-    assert_eq!(*keyring.to_text(), text);
-    let new = ledger.sealer_with(keyring).unwrap();
-    assert_eq!(new.digest("id", &[b"x"]), old.digest("id", &[b"x"]));
-    assert_eq!(new.unseal(b"r", 0, old.seal(b"r", 0, b"old").unwrap()), Ok(b"old".to_vec()));
-    assert_eq!(old.unseal(b"r", 0, new.seal(b"r", 0, b"new").unwrap()), Err(SealError::MissingKeyringVersion(2)));
+    let (behind, mut keyring) = (ledger.sealer(), ledger.keyring.clone());
+    assert_eq!(keyring.add_version(), Ok(2));
+    let sealer = ledger.sealer_with(keyring.clone()).unwrap();
+    let early = sealer.seal(b"r", 0, b"early").unwrap();
+    assert_eq!(behind.unseal(b"r", 0, early.clone()), Ok(b"early".to_vec()));
+    assert_eq!(keyring_versions(&*ledger.store), Ok(BTreeMap::from([(1, 2)])));
+
+    assert_eq!((sealer.keys.rewrap(2), sealer.keys.rewrap(2)), (Ok(2), Ok(0)));
+    assert_eq!(behind.seal_alone(b"r", 0, b"late"), Err(SealError::MissingKeyringVersion(2)));
+    behind.keys.set_keyring(keyring.clone());
+    let late = behind.seal_alone(b"r", 0, b"late").unwrap();
+    assert_eq!(keyring_versions(&*ledger.store), Ok(BTreeMap::from([(2, 3)])));
+
+    assert!(keyring.split_off(2).is_none() && keyring.split_off(1).is_some());
+    let after = ledger.sealer_with(keyring).unwrap();
+    assert_eq!(after.digest("id", &[b"x"]), behind.digest("id", &[b"x"]));
+    assert_eq!([early, late].map(|sealed| after.unseal(b"r", 0, sealed).unwrap()), [&b"early"[..], b"late"]);
+}
+
+#[test]
+fn no_key_that_is_made_during_a_rewrapping_is_left_with_the_old_version() {
+    let ledger = Ledger::new();
+    let (rotating, mut keyring) = (ledger.sealer(), ledger.keyring.clone());
+    for _ in 0..10 {
+        let version = keyring.add_version().unwrap();
+        rotating.keys.set_keyring(keyring.clone());
+        let (other, is_over) = (ledger.sealer_with(keyring.clone()).unwrap(), AtomicBool::new(false));
+        std::thread::scope(|scope| {
+            for _ in 0..3 {
+                scope.spawn(|| {
+                    while !is_over.load(Ordering::SeqCst) {
+                        other.seal_alone(b"r", 0, b"secret").unwrap();
+                    }
+                });
+            }
+            let rewrapped = rotating.keys.rewrap(version);
+            is_over.store(true, Ordering::SeqCst);
+            rewrapped.unwrap();
+        });
+        assert_eq!(keyring_versions(&*ledger.store).unwrap().into_keys().collect::<Vec<_>>(), [version]);
+    }
+}
+
+#[test]
+fn a_prepared_sealer_needs_no_store_and_gives_up_a_key_that_a_retired_version_wrapped() {
+    let ledger = Ledger::new();
+    let (sealer, mut keyring) = (ledger.sealer(), ledger.keyring.clone());
+    let key_id = || sealer.seal(b"r", 0, b"body").unwrap()[2..18].to_vec();
+    let before = key_id();
+    keyring.add_version().unwrap();
+    sealer.keys.set_keyring(keyring);
+    sealer.keys.rewrap(2).unwrap();
+    (0..2).for_each(|_| sealer.prepare(Some(1)).unwrap());
+    assert_eq!(ledger.key_count(), 3);
+    ledger.store.close().unwrap();
+    assert_ne!(key_id(), before);
+}
+
+#[test]
+fn keyrings_merge_unless_they_disagree_on_a_version() {
+    let (mut keyring, stranger) = (Keyring::generate(), Keyring::generate());
+    keyring.add_version().unwrap();
+    let (whole, retired) = (keyring.fingerprints(), keyring.split_off(1).unwrap());
+    (0..2).for_each(|_| keyring.merge(retired.clone()).unwrap());
+    assert_ne!(stranger.fingerprints()[&1], whole[&1]);
+    assert_eq!(keyring.merge(stranger), Err(KeyError::RepeatedVersion(1)));
+    assert_eq!(keyring.fingerprints(), whole);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use chacha20poly1305::aead::{Aead, Payload};
 use chacha20poly1305::{KeyInit, XChaCha20Poly1305};
 use zeroize::Zeroizing;
 
-use super::{SealError, random};
+use super::{SealError, hash, random};
 use crate::KeyId;
 
 const TEXT_PREFIX: &str = "hookledger-keyring-v";
@@ -16,6 +16,7 @@ const TEXT_FORMAT: u32 = 1;
 const WRAP_FORMAT: u8 = 1;
 const KEY_BYTES: usize = 32;
 const NONCE_BYTES: usize = 24;
+const FINGERPRINT_BYTES: usize = 8;
 
 pub(super) type Secret = Zeroizing<[u8; KEY_BYTES]>;
 
@@ -30,9 +31,11 @@ pub enum KeyError {
     BadEntry(usize),
     #[error("the keyring has version {0} twice")]
     RepeatedVersion(u32),
+    #[error("the keyring has used up its version numbers")]
+    NoVersionLeft,
 }
 
-/// The highest version wraps; any version unwraps.
+/// Never empty. Any version unwraps; which one wraps is the ledger's to say.
 #[derive(Clone)]
 pub struct Keyring {
     keys: BTreeMap<u32, Secret>,
@@ -77,23 +80,56 @@ impl Keyring {
         text
     }
 
-    pub(super) fn wrap(&self, id: KeyId, secret: &Secret) -> Vec<u8> {
-        let (version, key) = self.keys.last_key_value().expect("a keyring is never empty");
+    pub fn has(&self, version: u32) -> bool {
+        self.keys.contains_key(&version)
+    }
+
+    pub fn newest(&self) -> u32 {
+        *self.keys.last_key_value().expect("a keyring is never empty").0
+    }
+
+    /// For each version, what tells its key from another of the same number. They are not secret.
+    pub fn fingerprints(&self) -> BTreeMap<u32, String> {
+        let fingerprint = |key: &Secret| {
+            hex::encode(&hash(&[b"hookledger keyring fingerprint", key.as_slice()])[..FINGERPRINT_BYTES])
+        };
+        self.keys.iter().map(|(version, key)| (*version, fingerprint(key))).collect()
+    }
+
+    /// Adds a random key as the next version.
+    pub fn add_version(&mut self) -> Result<u32, KeyError> {
+        let version = self.newest().checked_add(1).ok_or(KeyError::NoVersionLeft)?;
+        self.keys.insert(version, Secret::new(random()));
+        Ok(version)
+    }
+
+    /// Adds the other's versions. The two may have a version in common only if it is the same key.
+    pub fn merge(&mut self, other: Keyring) -> Result<(), KeyError> {
+        other.keys.into_iter().try_for_each(|(version, key)| {
+            let is_same = *self.keys.entry(version).or_insert_with(|| key.clone()) == key;
+            if is_same { Ok(()) } else { Err(KeyError::RepeatedVersion(version)) }
+        })
+    }
+
+    /// Takes a version out, as a keyring of its own. The newest cannot be.
+    pub fn split_off(&mut self, version: u32) -> Option<Keyring> {
+        let key = (version != self.newest()).then(|| self.keys.remove(&version))??;
+        Some(Keyring { keys: BTreeMap::from([(version, key)]) })
+    }
+
+    pub(super) fn wrap(&self, version: u32, id: KeyId, secret: &Secret) -> Result<Vec<u8>, SealError> {
+        let key = self.keys.get(&version).ok_or(SealError::MissingKeyringVersion(version))?;
         let nonce: [u8; NONCE_BYTES] = random();
         let payload = Payload { msg: secret.as_slice(), aad: &id.0 };
         let mut wrapped = vec![WRAP_FORMAT];
-        wrapped.put_u32_le(*version);
+        wrapped.put_u32_le(version);
         wrapped.put_slice(&nonce);
         wrapped.extend(cipher(key).encrypt(&nonce.into(), payload).expect("a key is short enough to encrypt"));
-        wrapped
+        Ok(wrapped)
     }
 
     pub(super) fn unwrap(&self, id: KeyId, mut wrapped: &[u8]) -> Result<Secret, SealError> {
-        let format = wrapped.try_get_u8().map_err(|_| SealError::Malformed)?;
-        if format != WRAP_FORMAT {
-            return Err(SealError::UnknownFormat(format));
-        }
-        let version = wrapped.try_get_u32_le().map_err(|_| SealError::Malformed)?;
+        let version = take_version(&mut wrapped)?;
         let (nonce, encrypted) = wrapped.split_first_chunk::<NONCE_BYTES>().ok_or(SealError::Malformed)?;
         let key = self.keys.get(&version).ok_or(SealError::MissingKeyringVersion(version))?;
         let plain = cipher(key).decrypt(nonce.into(), Payload { msg: encrypted, aad: &id.0 });
@@ -105,6 +141,17 @@ impl Keyring {
 impl fmt::Debug for Keyring {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_struct("Keyring").field("versions", &self.keys.keys()).finish()
+    }
+}
+
+pub(super) fn wrapping_version(mut wrapped: &[u8]) -> Result<u32, SealError> {
+    take_version(&mut wrapped)
+}
+
+fn take_version(wrapped: &mut &[u8]) -> Result<u32, SealError> {
+    match wrapped.try_get_u8().map_err(|_| SealError::Malformed)? {
+        WRAP_FORMAT => wrapped.try_get_u32_le().map_err(|_| SealError::Malformed),
+        format => Err(SealError::UnknownFormat(format)),
     }
 }
 

@@ -1,10 +1,12 @@
 //! Keys, and what is sealed with them.
 
+mod data_keys;
 mod keyring;
 mod sealer;
 
 use ring::digest::{Context, SHA256};
 
+pub use data_keys::{DIGEST_KEY, DataKeys, keyring_versions};
 pub use keyring::{KeyError, Keyring};
 pub use sealer::{SealError, Sealer};
 

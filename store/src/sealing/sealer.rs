@@ -1,5 +1,6 @@
 //! Compresses and encrypts parts, each bound to its place.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use bytes::{Buf, BufMut};
@@ -10,14 +11,13 @@ use ring::hmac;
 use uuid::Uuid;
 
 use super::keyring::Secret;
-use super::{Keyring, hash, random};
+use super::{DIGEST_KEY, DataKeys, Keyring, hash};
 use crate::cache::Cache;
 use crate::{KeyId, Store, StoreError};
 
-const FORMAT: u8 = 1;
-/// Format, compression, data key id, counter, plain length.
-const HEADER_BYTES: usize = 1 + 1 + 16 + 4 + 4;
-const DIGEST_KEY: KeyId = KeyId([0; 16]);
+const FORMAT: u8 = 2;
+/// Format, compression, data key id, counter, plain length, and a hint each of the ledger, environment and record.
+const HEADER_BYTES: usize = 1 + 1 + 16 + 4 + 4 + 3 * 2;
 const PARTS_PER_KEY: u32 = 1 << 20;
 const CACHED_KEYS: usize = 256;
 
@@ -27,11 +27,19 @@ pub enum SealError {
     WrongKeyring,
     #[error("the keyring lacks version {0}, which this ledger needs: these are old or wrong keys")]
     MissingKeyringVersion(u32),
-    #[error("the log has events but its digest key is missing")]
+    #[error(
+        "the log has events but no digest key: a migration or backup into it has not finished, or its data keys are lost"
+    )]
     MissingDigestKey,
     #[error("data key {0} is missing from the store")]
     MissingKey(KeyId),
-    #[error("the sealed part does not open: it was altered, or belongs to another record, ledger or environment")]
+    #[error("the sealed part is marked as another ledger's")]
+    OtherLedger,
+    #[error("the sealed part is marked as another environment's")]
+    OtherEnvironment,
+    #[error("the sealed part is marked as another record's")]
+    OtherRecord,
+    #[error("the sealed part does not open: it was altered")]
     DoesNotOpen,
     #[error("the sealed bytes have format {0}, which this hookledger does not read")]
     UnknownFormat(u8),
@@ -44,14 +52,37 @@ pub enum SealError {
 }
 
 pub struct Sealer {
-    store: Arc<dyn Store>,
-    keyring: Keyring,
+    pub keys: DataKeys,
     /// A hash of the ledger's id and environment.
     scope: [u8; 32],
+    ledger_hint: u16,
+    environment_hint: u16,
     digest_key: hmac::Key,
-    /// Made by this process and never loaded, so that no counter is used twice.
-    payload_key: Mutex<Option<KeyUse>>,
+    payload_keys: Mutex<PayloadKeys>,
+    /// Held while a payload key is made, which `payload_keys` never is.
+    one_maker: Mutex<()>,
     unwrapped: Cache<KeyId, LessSafeKey>,
+}
+
+/// Made by this process and never loaded, so that no counter is used twice. Each has its next counter.
+#[derive(Default)]
+struct PayloadKeys(VecDeque<KeyUse>);
+
+impl PayloadKeys {
+    fn take(&mut self) -> Option<KeyUse> {
+        let key = self.0.front_mut()?;
+        let taken = key.clone();
+        key.counter += 1;
+        if key.counter == PARTS_PER_KEY {
+            self.0.pop_front();
+        }
+        Some(taken)
+    }
+
+    /// The uses that are left of the keys that only versions above `retired` have wrapped.
+    fn uses_left(&self, retired: Option<u32>) -> u32 {
+        self.0.iter().filter(|key| Some(key.first_version) > retired).map(|key| PARTS_PER_KEY - key.counter).sum()
+    }
 }
 
 /// The right to encrypt once.
@@ -60,27 +91,39 @@ struct KeyUse {
     id: KeyId,
     cipher: Arc<LessSafeKey>,
     counter: u32,
+    first_version: u32,
 }
 
 impl Sealer {
     /// Opens the store's digest key, or makes it when the log is empty.
     pub fn open(store: Arc<dyn Store>, keyring: Keyring, ledger: Uuid, environment: &str) -> Result<Sealer, SealError> {
-        let secret = match store.key(DIGEST_KEY)? {
-            Some(wrapped) => keyring.unwrap(DIGEST_KEY, &wrapped)?,
-            None if store.head()? == 0 => store_new_secret(&*store, &keyring, DIGEST_KEY)?,
-            None => return Err(SealError::MissingDigestKey),
-        };
+        let keys = DataKeys::open(store, keyring)?;
         Ok(Sealer {
-            store,
-            keyring,
             scope: hash(&[ledger.as_bytes(), environment.as_bytes()]),
-            digest_key: hmac::Key::new(hmac::HMAC_SHA256, secret.as_slice()),
-            payload_key: Mutex::new(None),
+            ledger_hint: hint(ledger.as_bytes(), 0),
+            environment_hint: hint(environment.as_bytes(), 0),
+            digest_key: hmac::Key::new(hmac::HMAC_SHA256, keys.secret(DIGEST_KEY)?.as_slice()),
+            payload_keys: Mutex::default(),
+            one_maker: Mutex::default(),
             unwrapped: Cache::new(CACHED_KEYS, |_| 1),
+            keys,
         })
     }
 
-    /// Seals under the shared payload key. The first call, and one in a million after it, waits for the store.
+    /// Stores a payload key if there is none or the last is half used, so that [`Self::seal`] need not. It also gives
+    /// up those that the keyring version `retired`, or an older one, has ever wrapped.
+    pub fn prepare(&self, retired: Option<u32>) -> Result<(), SealError> {
+        let _turn = self.one_maker.lock();
+        if self.payload_keys.lock().uses_left(retired) <= PARTS_PER_KEY / 2 {
+            let fresh = self.new_key()?;
+            let mut keys = self.payload_keys.lock();
+            keys.0.retain(|key| Some(key.first_version) > retired);
+            keys.0.push_back(fresh);
+        }
+        Ok(())
+    }
+
+    /// Seals under the shared payload key. It waits for the store only if [`Self::prepare`] was not called in time.
     pub fn seal(&self, record: &[u8], slot: u8, plain: &[u8]) -> Result<Vec<u8>, SealError> {
         self.seal_with(&self.next_payload_key_use()?, record, slot, plain)
     }
@@ -102,10 +145,14 @@ impl Sealer {
         let nonce = nonce(header.get_u32_le());
         let plain_length = header.get_u32_le() as usize;
 
-        let cipher = self.unwrapped.get_or_load(id, || {
-            let wrapped = self.store.key(id)?.ok_or(SealError::MissingKey(id))?;
-            self.keyring.unwrap(id, &wrapped).map(|secret| cipher(&secret))
-        })?;
+        let places = [
+            (self.ledger_hint, SealError::OtherLedger),
+            (self.environment_hint, SealError::OtherEnvironment),
+            (hint(record, slot), SealError::OtherRecord),
+        ];
+        places.into_iter().try_for_each(|(own, error)| if header.get_u16_le() == own { Ok(()) } else { Err(error) })?;
+
+        let cipher = self.unwrapped.get_or_load(id, || self.keys.secret(id).map(|secret| cipher(&secret)))?;
         let opened =
             cipher.open_within(nonce, associated, &mut sealed, HEADER_BYTES..).map_err(|_| SealError::DoesNotOpen)?;
         if compressed {
@@ -141,6 +188,9 @@ impl Sealer {
         fields.put_slice(&key.id.0);
         fields.put_u32_le(key.counter);
         fields.put_u32_le(plain_length);
+        [self.ledger_hint, self.environment_hint, hint(record, slot)]
+            .into_iter()
+            .for_each(|hint| fields.put_u16_le(hint));
 
         let associated = self.associated_data(header, record, slot);
         let tag = key.cipher.seal_in_place_separate_tag(nonce(key.counter), associated, body);
@@ -156,27 +206,23 @@ impl Sealer {
     }
 
     fn next_payload_key_use(&self) -> Result<KeyUse, SealError> {
-        let mut last = self.payload_key.lock();
-        match &mut *last {
-            Some(key) if key.counter + 1 < PARTS_PER_KEY => {
-                key.counter += 1;
-                Ok(key.clone())
+        loop {
+            if let Some(key) = self.payload_keys.lock().take() {
+                return Ok(key);
             }
-            _ => Ok(last.insert(self.new_key()?).clone()),
+            self.prepare(None)?;
         }
     }
 
     fn new_key(&self) -> Result<KeyUse, SealError> {
-        let id = KeyId(random());
-        let secret = store_new_secret(&*self.store, &self.keyring, id)?;
-        Ok(KeyUse { id, cipher: Arc::new(cipher(&secret)), counter: 0 })
+        let (id, secret, first_version) = self.keys.make()?;
+        Ok(KeyUse { id, cipher: Arc::new(cipher(&secret)), counter: 0, first_version })
     }
 }
 
-fn store_new_secret(store: &dyn Store, keyring: &Keyring, id: KeyId) -> Result<Secret, StoreError> {
-    let secret = Secret::new(random());
-    store.put_keys(&[(id, keyring.wrap(id, &secret))])?;
-    Ok(secret)
+/// Only names what is wrong with a misplaced part. What keeps it shut is the associated data.
+fn hint(name: &[u8], slot: u8) -> u16 {
+    crc32fast::hash(name) as u16 ^ u16::from(slot)
 }
 
 fn cipher(secret: &Secret) -> LessSafeKey {
@@ -195,12 +241,17 @@ mod tests {
     use crate::{EmbeddedOptions, EmbeddedStore};
 
     #[test]
-    fn the_payload_key_is_replaced_after_its_last_counter() {
+    fn the_next_payload_key_is_stored_halfway_and_takes_over_after_the_last_counter() {
         let folder = tempfile::tempdir().unwrap();
-        let (store, _) = EmbeddedStore::open(folder.path(), EmbeddedOptions::default()).unwrap();
-        let sealer = Sealer::open(Arc::new(store), Keyring::generate(), Uuid::nil(), "prod").unwrap();
+        let store = Arc::new(EmbeddedStore::open(folder.path(), EmbeddedOptions::default()).unwrap().0);
+        let sealer = Sealer::open(store.clone(), Keyring::generate(), Uuid::nil(), "prod").unwrap();
         let first = sealer.next_payload_key_use().unwrap();
-        sealer.payload_key.lock().as_mut().unwrap().counter = PARTS_PER_KEY - 2;
+        for (counter, stored) in [(PARTS_PER_KEY / 2 - 1, 2), (PARTS_PER_KEY / 2, 3), (PARTS_PER_KEY - 1, 3)] {
+            sealer.payload_keys.lock().0[0].counter = counter;
+            sealer.prepare(None).unwrap();
+            assert_eq!(store.key_ids().unwrap().len(), stored);
+        }
+        store.close().unwrap();
 
         let last = sealer.next_payload_key_use().unwrap();
         assert_eq!((last.id, last.counter), (first.id, PARTS_PER_KEY - 1));
