@@ -21,6 +21,6 @@ pub use error::{EvalError, RuleError};
 pub use key::KEYS;
 pub use order_key::OrderKey;
 pub use patterns::Patterns;
-pub use phrase::Phrase;
+pub use phrase::{Phrase, Scanner, Undecodable};
 pub use rule::{Rule, RuleText};
 pub use template::Template;

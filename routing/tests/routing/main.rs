@@ -1,5 +1,6 @@
 mod conditions;
 mod filters;
+mod phrases;
 mod recorded;
 mod support;
 mod templates;
