@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, anyhow, bail};
 use hookledger_actors::configuration::{Prepared, Resolver};
 use hookledger_schemas::command::{Declined, Object};
 use hookledger_schemas::settings::{
@@ -52,6 +52,7 @@ pub struct Config {
     pub site: Site,
     pub environment: String,
     pub declared: Vec<Prepared>,
+    pub retention: Retention,
     pub warnings: Vec<String>,
     pub places: Places,
 }
@@ -157,12 +158,12 @@ impl<'a> Document<'a> {
         let site = site(&written).map_err(|invalid| self.invalid(&[], &invalid))?;
         let environment = written.environment.take().unwrap_or(DEFAULT_ENVIRONMENT.into());
         check_name("environment", &environment).map_err(|invalid| self.invalid(&[], &invalid))?;
-        let warnings = warnings(&written);
+        let (warnings, retention) = (warnings(&written), written.retention.unwrap_or_default());
         let (declared, places): (Vec<_>, _) = self.objects(written)?.into_iter().unzip();
         let places = Places(places);
         let objects: Vec<Object> = declared.iter().map(|prepared| prepared.object.clone()).collect();
         check_declarations(&objects).map_err(|declined| places.explain(&declined))?;
-        Ok(Config { site, environment, declared, warnings, places })
+        Ok(Config { site, environment, declared, retention, warnings, places })
     }
 
     /// Each object with its place, in an order in which none comes before one that it names.
@@ -245,20 +246,5 @@ fn site(written: &Written) -> Result<Site, Invalid> {
 fn warnings(written: &Written) -> Vec<String> {
     let is_secretless = |source: &Source| source.secret.is_none() && !source.provider.eq_ignore_ascii_case("open");
     let secretless = written.sources.iter().filter(|(_, source)| is_secretless(source));
-    let mut warnings: Vec<_> =
-        secretless.map(|(id, _)| format!("the source {id} has no secret, so it is disabled")).collect();
-    let own = written
-        .sources
-        .values()
-        .map(|source| source.retention)
-        .chain(written.tenants.values().map(|tenant| tenant.retention));
-    if own.chain([written.retention]).flatten().any(|retention| retention.asks_for_erasure()) {
-        warnings.push("this version does not enforce retention: every payload is kept".into());
-    }
-    warnings
-}
-
-pub fn check_store(url: Option<&str>) -> anyhow::Result<()> {
-    ensure!(url.is_none_or(|url| url == "embedded"), "this version has only the embedded store; leave out --store");
-    Ok(())
+    secretless.map(|(id, _)| format!("the source {id} has no secret, so it is disabled")).collect()
 }

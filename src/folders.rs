@@ -11,10 +11,13 @@ use hookledger_actors::configuration::random_secret;
 use hookledger_store::{EmbeddedOptions, EmbeddedStore, Keyring, Store, TornTail};
 use secrecy::SecretString;
 
+use crate::stores;
+
 pub const DEFAULT_KEYS: &str = "hookledger-keys";
 const KEYRING_VARIABLE: &str = "HOOKLEDGER_KEYRING";
 const TOKEN_VARIABLE: &str = "HOOKLEDGER_ADMIN_TOKEN";
 const KEYRING_FILE: &str = "keyring";
+const LOCK_FILE: &str = "lock";
 const TOKEN_FILE: &str = "admin.token";
 /// Written once the log has begun. It tells keys whose log is missing from keys that were provided beforehand.
 const LEDGER_FILE: &str = "ledger.id";
@@ -27,12 +30,20 @@ pub struct Folders {
     /// The folder of the keyring and the admin token
     #[arg(long, env = "HOOKLEDGER_KEYS", default_value = DEFAULT_KEYS, value_name = "DIR")]
     pub keys: PathBuf,
+    /// Where the log is kept: postgres://…, kurrentdb://… or esdb://… [default: embedded, in --data]
+    #[arg(long, env = "HOOKLEDGER_STORE", value_name = "URL", hide_env_values = true)]
+    pub store: Option<String>,
+    /// Where KurrentDB's payloads are kept: s3://bucket/prefix, or a folder that all nodes share
+    #[arg(long, env = "HOOKLEDGER_SEALED", value_name = "URL")]
+    pub sealed: Option<String>,
 }
 
 pub struct Opened {
-    pub store: Arc<EmbeddedStore>,
+    pub store: Arc<dyn Store>,
     pub keyring: Keyring,
     pub torn_tail: Option<TornTail>,
+    /// Keeps the data folder to this process, where no embedded log does.
+    pub lock: Option<File>,
 }
 
 impl Folders {
@@ -44,26 +55,38 @@ impl Folders {
         self.data.join("projections")
     }
 
-    pub fn has_log(&self) -> bool {
-        EmbeddedStore::exists(&self.log())
+    pub fn is_embedded(&self) -> bool {
+        stores::is_embedded(self.store.as_deref())
     }
 
-    /// Opens and locks the log. The log is made before its keys, so keys without a log always mean that it is missing.
+    /// Whether there may be a log. Of a remote store only opening it can tell.
+    pub fn has_log(&self) -> bool {
+        !self.is_embedded() || EmbeddedStore::exists(&self.log())
+    }
+
+    /// Opens the log and locks the data folder. An embedded log is made before its keys, so keys without one always
+    /// mean that it is missing.
     pub fn open(&self) -> anyhow::Result<Opened> {
-        let (data, keys) = (self.data.display(), self.keys.display());
-        let has_begun = self.keys.join(LEDGER_FILE).exists();
+        let data = if self.is_embedded() { self.data.display().to_string() } else { "the store".into() };
+        let (keys, has_begun) = (self.keys.display(), self.keys.join(LEDGER_FILE).exists());
         let missing_ledger = || {
             format!(
-                "{keys} holds the keys of a ledger, but {data} has no log. Mount or restore the data folder; \
-                 to begin a new ledger, give another --keys"
+                "{keys} holds the keys of a ledger, but {data} has no log. Mount or restore the data folder, or check \
+                 --store; `hookledger migrate` moves a ledger. To begin a new one, give another --keys"
             )
         };
         if !self.has_log() {
             ensure!(!has_begun && !self.keys.join(KEYRING_FILE).exists(), missing_ledger());
             make_folder(&self.data)?;
         }
-        let (store, recovery) = EmbeddedStore::open(&self.log(), EmbeddedOptions::default())?;
-        if let Some(tail) = &recovery.torn_tail {
+        let (store, torn_tail, lock) = match stores::open(self.store.as_deref(), self.sealed.as_deref())? {
+            Some(store) => (store, None, Some(self.lock_data()?)),
+            None => {
+                let (store, recovery) = EmbeddedStore::open(&self.log(), EmbeddedOptions::default())?;
+                (Arc::new(store) as Arc<dyn Store>, recovery.torn_tail, None)
+            }
+        };
+        if let Some(tail) = &torn_tail {
             let file = tail.saved_as.display().to_string();
             tracing::warn!(bytes = tail.bytes, file, "the log ended in a torn write, which has been set aside");
         }
@@ -78,7 +101,15 @@ impl Folders {
         };
         let keyring =
             Keyring::parse(secrecy::ExposeSecret::expose_secret(&text)).context("the keyring cannot be read")?;
-        Ok(Opened { store: Arc::new(store), keyring, torn_tail: recovery.torn_tail })
+        Ok(Opened { store, keyring, torn_tail, lock })
+    }
+
+    fn lock_data(&self) -> anyhow::Result<File> {
+        make_folder(&self.data)?;
+        let (data, file) = (self.data.display(), File::create(self.data.join(LOCK_FILE)));
+        let file = file.with_context(|| format!("cannot write in {data}"))?;
+        file.try_lock().with_context(|| format!("another process is using {data}; each node needs its own --data"))?;
+        Ok(file)
     }
 
     fn make_keys(&self) -> anyhow::Result<()> {

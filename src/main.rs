@@ -8,6 +8,7 @@ mod ingress;
 mod memory;
 mod problem;
 mod serve;
+mod stores;
 mod telemetry;
 
 use std::process::ExitCode;

@@ -51,6 +51,8 @@ impl From<Declined> for Problem {
     fn from(declined: Declined) -> Self {
         let (status, code) = match &declined {
             Declined::Stale => (409, "changed_meanwhile"),
+            Declined::NotOnDuty => (503, "not_on_duty"),
+            Declined::Erased => (410, "erased"),
             Declined::UsedNonce => (401, "used_nonce"),
             Declined::OverQuota { .. } => (503, "quota_exceeded"),
             Declined::NotFound(_) => (404, "not_found"),
@@ -72,6 +74,7 @@ impl From<Error> for Problem {
         match error {
             Error::Declined(declined) => declined.into(),
             Error::Unreadable(_) => Self::new(500, "sealed_part_unreadable", error),
+            Error::Erased => Self::new(410, "erased", error),
             Error::Unavailable(_) => Self::unavailable(error),
         }
     }

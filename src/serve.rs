@@ -8,11 +8,11 @@ use anyhow::{Context, anyhow, ensure};
 use arc_swap::ArcSwap;
 use axum::response::{IntoResponse, Response};
 use hookledger_actors::configuration::token_hash;
-use hookledger_actors::{Error, Gateway, Ledger, SYSTEM};
+use hookledger_actors::{Error, Gateway, Ledger, OpenError, SYSTEM};
 use hookledger_schemas::event::{Data, TornTailSetAside};
 use hookledger_schemas::{Digest, Span};
 use hookledger_serving::{BodyBudget, BodyLimits, ConnectionLimits};
-use hookledger_store::{EmbeddedStore, Store};
+use hookledger_store::{AppendError, SealError, Store, StoreError};
 use http::Method;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use secrecy::ExposeSecret;
@@ -20,7 +20,7 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use crate::config::{Config, ConfigArgument, Site, check_store};
+use crate::config::{Config, ConfigArgument, Site};
 use crate::folders::{self, Folders, Opened};
 use crate::problem::Problem;
 use crate::{api, ingress, telemetry};
@@ -29,6 +29,7 @@ use crate::{api, ingress, telemetry};
 const START_WAIT: Duration = Duration::from_secs(8);
 /// How long a stop waits for requests in progress.
 const REQUEST_DRAIN: Duration = Duration::from_secs(10);
+const STORE_RETRY: Duration = Duration::from_secs(1);
 const ADMIN_CONNECTIONS: usize = 2000;
 
 #[derive(clap::Args)]
@@ -43,9 +44,9 @@ pub struct Options {
     /// The address for the API and the metrics
     #[arg(long, env = "HOOKLEDGER_ADMIN", default_value = "127.0.0.1:8081", value_name = "ADDR", value_parser = address)]
     admin: SocketAddr,
-    /// Where the log is kept; only `embedded` exists
-    #[arg(long, env = "HOOKLEDGER_STORE", value_name = "URL", hide_env_values = true)]
-    store: Option<String>,
+    /// Where other nodes reach this one's API [default: by --admin, and the host's name]
+    #[arg(long, env = "HOOKLEDGER_NODE_URL", value_name = "URL", value_parser = node_url)]
+    node_url: Option<String>,
     /// How long after SIGTERM webhooks are still taken while /readyz fails
     #[arg(long, env = "HOOKLEDGER_DRAIN_DELAY", default_value = "1s", value_name = "TIME")]
     drain_delay: Span,
@@ -56,6 +57,11 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
     first.ok_or("expected a host and a port, such as 127.0.0.1:8080")
 }
 
+fn node_url(text: &str) -> anyhow::Result<String> {
+    hookledger_outbound::check_url(text, true)?;
+    Ok(text.trim().trim_end_matches('/').to_owned())
+}
+
 /// What both listeners share.
 pub struct Node {
     gateway: OnceLock<Arc<Gateway>>,
@@ -64,7 +70,8 @@ pub struct Node {
     pub stopping: CancellationToken,
     pub site: ArcSwap<Site>,
     pub bodies: BodyBudget,
-    pub admin_token: Digest,
+    /// Set before the gateway is.
+    pub admin_token: OnceLock<Digest>,
     ingress: SocketAddr,
 }
 
@@ -74,6 +81,10 @@ impl Node {
             drop(tokio::time::timeout(START_WAIT, self.started.cancelled()).await);
         }
         self.gateway.get().ok_or_else(|| Problem::unavailable("the gateway is starting"))
+    }
+
+    pub fn started_gateway(&self) -> Option<&Arc<Gateway>> {
+        self.gateway.get()
     }
 
     pub fn is_ready(&self) -> bool {
@@ -119,11 +130,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     // Before anything slow, since SIGHUP would otherwise end the process. The other two may: nothing needs draining yet.
     let hang_up = signal(SignalKind::hangup())?;
     telemetry::start_logs()?;
-    check_store(options.store.as_deref())?;
     let config = options.config.load()?;
     let traces = telemetry::start_traces()?;
-    let Opened { store, keyring, torn_tail } = options.folders.open()?;
-    let admin_token = token_hash(folders::admin_token(&options.folders.keys)?.expose_secret());
 
     let bind = |address, name| {
         hookledger_serving::bind(address).with_context(|| format!("cannot listen on {address} (--{name})"))
@@ -136,15 +144,17 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         stopping: CancellationToken::new(),
         site: ArcSwap::default(),
         bodies: BodyBudget::new(BodyLimits::default()),
-        admin_token,
+        admin_token: OnceLock::new(),
         ingress: public.local_addr()?,
     });
     let listeners = tokio::spawn(listen(node.clone(), public, admin, closed.clone()));
 
-    let (projections, environment) = (options.folders.projections(), Some(config.environment.as_str()));
-    let ledger = Ledger::open(store.clone(), keyring, &projections, environment, &mut |_| {})?;
+    let (Opened { store, torn_tail, lock: _lock, .. }, ledger) = open_when_there(&options.folders, &config).await?;
+    let admin_token = token_hash(folders::admin_token(&options.folders.keys)?.expose_secret());
+    node.admin_token.get_or_init(|| admin_token);
     options.folders.claim_keys(ledger.identity.ledger);
     let gateway = Gateway::start(ledger).await?;
+    introduce(&gateway, options.node_url.clone(), admin_address);
     if let Some(tail) = torn_tail {
         let file = tail.saved_as.file_name().unwrap_or_default().to_string_lossy().into_owned();
         gateway.record(None, Data::TornTailSetAside(TornTailSetAside { bytes: tail.bytes, file }), SYSTEM).await?;
@@ -152,7 +162,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     take_up(&node, &gateway, config).await?;
     let mut signals =
         Signals { terminate: signal(SignalKind::terminate())?, interrupt: signal(SignalKind::interrupt())?, hang_up };
-    gateway.start_sending();
+    gateway.start_sending().await?;
     announce(&node, &gateway, &options.folders, admin_address);
     node.gateway.get_or_init(|| gateway.clone());
     node.started.cancel();
@@ -178,6 +188,45 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
             _ = signals.interrupt.recv() => Err(anyhow!("interrupted before the stop was complete")),
         },
     }
+}
+
+/// A database that is away is waited for, with the probes answering and webhooks getting a 503.
+async fn open_when_there(folders: &Folders, config: &Config) -> anyhow::Result<(Opened, Ledger)> {
+    let open = || {
+        let (opened, environment) = (folders.open()?, Some(config.environment.as_str()));
+        let (store, keyring) = (opened.store.clone(), opened.keyring.clone());
+        anyhow::Ok((opened, Ledger::open(store, keyring, &folders.projections(), environment, &mut |_| {})?))
+    };
+    let is_passing = |error: &anyhow::Error| match error.downcast_ref() {
+        Some(OpenError::Store(error) | OpenError::Keys(SealError::Store(error))) => {
+            matches!(error, StoreError::Unavailable(_))
+        }
+        Some(OpenError::Create(AppendError::Unknown(_))) => true,
+        _ => matches!(error.downcast_ref(), Some(StoreError::Unavailable(_))),
+    };
+    for attempt in 1_u64.. {
+        match open() {
+            Err(error) if is_passing(&error) && !folders.is_embedded() => {
+                if attempt.is_power_of_two() {
+                    tracing::error!(error = format!("{error:#}"), attempt, "waiting for the store");
+                }
+                tokio::time::sleep(STORE_RETRY).await;
+            }
+            opened => return opened,
+        }
+    }
+    unreachable!("the attempts do not run out")
+}
+
+fn introduce(gateway: &Gateway, node_url: Option<String>, admin: SocketAddr) {
+    let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let by_address = || match admin.ip().is_unspecified() {
+        true => format!("http://{host}:{}", admin.port()),
+        false => format!("http://{admin}"),
+    };
+    gateway
+        .cluster
+        .present(|own| (own.url, own.host) = (Some(node_url.unwrap_or_else(by_address)), host.as_str().into()));
 }
 
 async fn listen(node: Arc<Node>, public: TcpListener, admin: TcpListener, closed: CancellationToken) {
@@ -206,7 +255,7 @@ async fn listen(node: Arc<Node>, public: TcpListener, admin: TcpListener, closed
 async fn take_up(node: &Node, gateway: &Arc<Gateway>, config: Config) -> anyhow::Result<()> {
     let environment = &gateway.ledger.identity.environment;
     ensure!(*environment == *config.environment, "this ledger was made for the environment {environment:?}");
-    gateway.declare(config.declared).await.map_err(|error| match error {
+    gateway.declare(config.declared, config.retention).await.map_err(|error| match error {
         Error::Declined(declined) => config.places.explain(&declined),
         other => other.into(),
     })?;
@@ -228,7 +277,7 @@ async fn take_up(node: &Node, gateway: &Arc<Gateway>, config: Config) -> anyhow:
 async fn until_stop(
     node: &Node,
     gateway: &Arc<Gateway>,
-    store: &Arc<EmbeddedStore>,
+    store: &Arc<dyn Store>,
     options: &Options,
     signals: &mut Signals,
 ) -> anyhow::Result<Duration> {
@@ -261,12 +310,13 @@ fn announce(node: &Node, gateway: &Gateway, folders: &Folders, admin: SocketAddr
     let (identity, registry) = (&gateway.ledger.identity, gateway.registry());
     let whole = |path: &std::path::Path| std::path::absolute(path).unwrap_or(path.into()).display().to_string();
     let api = node.site.load().admin_url.clone().unwrap_or_else(|| local_url(admin));
+    let log = if folders.is_embedded() { whole(&folders.log()) } else { "the store".into() };
     let mut lines = vec![
         format!("hookledger {} is ready", env!("CARGO_PKG_VERSION")),
         format!("  ledger    {} ({})", identity.ledger, identity.environment),
         format!("  data      {}", whole(&folders.data)),
         format!("  keys      {}", whole(&folders.keys)),
-        format!("  back up   {} and, apart from it, the keys: no payload opens without them", whole(&folders.log())),
+        format!("  back up   {log} and, apart from it, the keys: no payload opens without them"),
         format!("  API       {api} (token in {})", folders::admin_token_place(&folders.keys)),
     ];
     let open: Vec<_> = registry.sources.iter().filter(|(_, source)| registry.is_receiving(source)).collect();

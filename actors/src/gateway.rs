@@ -1,18 +1,18 @@
 //! Everything that the actors share, and the life of the whole.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use hookledger_projections::News;
 use hookledger_schemas::event::{Data, LogFoundShortened};
-use hookledger_schemas::queue::Slot;
 use hookledger_schemas::registry::Registry;
-use hookledger_schemas::{DEFAULT_TENANT, Position, Text};
+use hookledger_schemas::{Position, Text};
 use ractor::Actor;
 use tokio::sync::{Notify, watch};
 
+use crate::cluster::Cluster;
 use crate::configuration::Vault;
+use crate::erasing::Eraser;
 use crate::intake::{Floods, Verifiers};
 use crate::journal::Journal;
 use crate::metrics::Metrics;
@@ -28,6 +28,8 @@ const DRAIN_TIME: Duration = Duration::from_secs(10);
 pub struct Gateway {
     pub ledger: Ledger,
     pub metrics: Metrics,
+    pub cluster: Cluster,
+    pub(crate) eraser: Eraser,
     pub(crate) actors: Directory,
     pub(crate) journal: Journal,
     pub(crate) verifiers: Verifiers,
@@ -39,14 +41,15 @@ pub struct Gateway {
     pub(crate) ingest_bell: Notify,
     /// Marked whenever configuration changes.
     pub(crate) reconfigured: watch::Sender<()>,
-    is_sending: AtomicBool,
 }
 
 impl Gateway {
     /// Starts the actors. Nothing is routed or sent until [`Self::start_sending`].
     pub async fn start(ledger: Ledger) -> Result<Arc<Self>> {
         let gateway = Arc::new(Self {
-            journal: Journal::new(ledger.projections.head()),
+            journal: Journal::new(&ledger),
+            cluster: Cluster::new(&ledger),
+            eraser: Eraser::new(&ledger)?,
             ledger,
             metrics: Metrics::new(),
             actors: Directory::default(),
@@ -58,7 +61,6 @@ impl Gateway {
             alarms: Alarms::default(),
             ingest_bell: Notify::new(),
             reconfigured: watch::Sender::new(()),
-            is_sending: AtomicBool::new(false),
         });
         let (_, supervisor) = Actor::spawn(None, Supervisor(gateway.clone()), ()).await.map_err(Error::unavailable)?;
         let given_up = gateway.actors.given_up.clone();
@@ -72,14 +74,6 @@ impl Gateway {
         Ok(gateway)
     }
 
-    /// Takes up pending work. It waits for the file to be declared, whose secrets are stored nowhere else.
-    pub fn start_sending(&self) {
-        self.is_sending.store(true, Ordering::SeqCst);
-        self.dispatch.wake(&self.actors, &DEFAULT_TENANT.into());
-        let backlog = self.ledger.projections.backlog();
-        self.dispatch.ring(&self.actors, backlog.into_iter().map(|(queue, _)| (queue, Slot::default())));
-    }
-
     /// Lets tries in progress end, records what is only counted so far, and stops the actors.
     pub async fn stop(self: &Arc<Self>) -> Result<()> {
         drop(tokio::time::timeout(DRAIN_TIME, self.dispatch.drain()).await);
@@ -91,6 +85,7 @@ impl Gateway {
         self.actors.stop_all().await;
         self.blocking(|gateway| {
             gateway.journal.wait_until_still();
+            gateway.leave_cluster();
             gateway.ledger.save()
         })
         .await
@@ -108,6 +103,11 @@ impl Gateway {
     /// The position up to which queries see the log, as it moves.
     pub fn follow(&self) -> watch::Receiver<Position> {
         self.journal.head.subscribe()
+    }
+
+    /// Returns once queries see every event that any node appended before the call.
+    pub async fn sync(&self) -> Result<()> {
+        if self.ledger.is_shared() { self.journal.commands(Vec::new(), SYSTEM).await.map(drop) } else { Ok(()) }
     }
 
     /// Appends an event that needs no deciding, and returns once it is durable.
@@ -129,9 +129,10 @@ impl Gateway {
         self.journal.head.send_replace(self.ledger.projections.head());
         if !news.reconfigured.is_empty() {
             self.reconfigured.send_replace(());
+            self.review_duty();
         }
         news.reconfigured.iter().flatten().for_each(|tenant| self.dispatch.nudge(tenant));
-        if self.is_sending.load(Ordering::SeqCst) {
+        if self.cluster.is_on_duty() {
             self.dispatch.ring(&self.actors, news.arrivals);
         }
     }

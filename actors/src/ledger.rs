@@ -1,6 +1,6 @@
 //! The log, its keys and its projections, opened together.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use hookledger_projections::{Mark, News, Projections};
@@ -37,6 +37,8 @@ pub struct Ledger {
     pub projections: Projections,
     /// How far the log went before, if it has been found shorter.
     pub(crate) once_reached: Option<Position>,
+    /// The folder of the projections, where other disposable things may be kept.
+    pub(crate) scratch: PathBuf,
     pub(crate) store: Arc<dyn Store>,
     pub(crate) sealer: Sealer,
 }
@@ -63,14 +65,19 @@ impl Ledger {
         if let Some(asked) = environment.filter(|asked| identity.environment != *asked) {
             return Err(OpenError::OtherEnvironment { ledger: identity.environment.to_string(), asked: asked.into() });
         }
-        let sealer = Sealer::open(store.clone(), keyring, identity.ledger, &identity.environment)?;
+        let sealer = Sealer::open(store.clone(), keyring.clone(), identity.ledger, &identity.environment)?;
         if first.is_none() {
             let data = Data::LedgerCreated(identity.clone());
             let line = Event { position: 1, at: clock::now(), tenant: None, by: SYSTEM.into(), data }.to_line();
-            store.append(0, &[Entry { line, parts: Vec::new() }], Space::Ordinary)?;
+            match store.append(0, &[Entry { line, parts: Vec::new() }], Space::Ordinary) {
+                // Another node has begun the ledger.
+                Err(AppendError::Conflict) => return Self::open(store, keyring, projections, environment, progress),
+                appended => appended?,
+            }
         }
+        let scratch = projections.to_owned();
         let (projections, once_reached) = open_projections(&*store, projections)?;
-        let ledger = Self { identity, projections, once_reached, store, sealer };
+        let ledger = Self { identity, projections, once_reached, scratch, store, sealer };
         ledger.fold_backlog(progress)?;
         Ok(ledger)
     }
@@ -79,9 +86,8 @@ impl Ledger {
     fn fold_backlog(&self, progress: &mut dyn FnMut(Position)) -> Result<()> {
         std::thread::scope(|scope| {
             let (decoded, batches) = std::sync::mpsc::sync_channel(4);
-            scope.spawn(move || {
-                self.batches_after(self.projections.head()).try_for_each(|batch| decoded.send(batch).ok())
-            });
+            let head = self.store.head()?;
+            scope.spawn(move || self.batches_through(head).try_for_each(|batch| decoded.send(batch).ok()));
             let (mut saver, mut saved_at) = (None::<std::thread::ScopedJoinHandle<_>>, self.projections.head());
             for batch in batches {
                 self.fold(batch?)?;
@@ -96,22 +102,39 @@ impl Ledger {
         })
     }
 
-    /// Folds events that this process did not decide, or did not learn the fate of, and tells of the work they queue.
-    pub(crate) fn catch_up(&self, mut announce: impl FnMut(News)) -> Result<()> {
-        if self.store.head()? > self.projections.head() {
-            for batch in self.batches_after(self.projections.head()) {
-                announce(self.fold(batch?)?);
-            }
-        }
-        Ok(())
+    /// Whether other nodes may append too, and reading is a call over the network.
+    pub fn is_shared(&self) -> bool {
+        self.store.sharing().is_some()
     }
 
-    /// The rest of the log as batches of events, each with the record of its last.
-    fn batches_after(&self, mut after: Position) -> impl Iterator<Item = Result<(Vec<Event>, Record)>> {
+    /// Folds events that this process did not decide, or did not learn the fate of, and tells of the work they queue.
+    pub(crate) fn catch_up(&self, head: Position, mut announce: impl FnMut(News) -> Result<()>) -> Result<()> {
+        self.batches_through(head).try_for_each(|batch| announce(self.fold(batch?)?))
+    }
+
+    /// Whether these very lines follow `after`. Two nodes may well write one line alike, so all are compared.
+    pub(crate) fn holds(&self, after: Position, entries: &[Entry]) -> Result<bool> {
+        let mut matched = 0;
+        while matched < entries.len() {
+            let records = self.records(after + matched as u64, entries.len() - matched)?;
+            if records.is_empty() || records.iter().zip(&entries[matched..]).any(|(own, entry)| own.line != entry.line)
+            {
+                return Ok(false);
+            }
+            matched += records.len();
+        }
+        Ok(true)
+    }
+
+    /// What the projections lack, as batches of events, each with the record of its last. It reads at least once, and
+    /// does not chase a log that keeps growing past `head`.
+    fn batches_through(&self, head: Position) -> impl Iterator<Item = Result<(Vec<Event>, Record)>> {
+        let (mut after, mut is_done) = (self.projections.head(), false);
         let mut next = move || {
-            let mut records = self.store.read(after, FOLD_BATCH)?;
+            let mut records = if is_done { Vec::new() } else { self.store.read(after, FOLD_BATCH)? };
             let events = records.iter().map(decode).collect::<Result<Vec<_>>>()?;
             after += events.len() as u64;
+            is_done = after >= head && events.len() < FOLD_BATCH;
             Ok(records.pop().map(|last| (events, last)))
         };
         std::iter::from_fn(move || next().transpose())
@@ -144,6 +167,24 @@ impl Ledger {
 
     pub fn event(&self, position: Position) -> Result<Event> {
         decode(&self.record(position)?)
+    }
+
+    /// The events at these ascending positions. Neighbours are read together.
+    pub fn events_at(&self, positions: &[Position]) -> Result<Vec<Event>> {
+        const NEAR: u64 = 64;
+        let mut events = Vec::with_capacity(positions.len());
+        for mut run in positions.chunk_by(|one, next| next - one <= NEAR) {
+            while let (Some(first), Some(last)) = (run.first(), run.last()) {
+                let records = self.records(first - 1, FOLD_BATCH.min((last - first + 1) as usize))?;
+                let reached = records.last().ok_or_else(|| Error::unavailable("the log is shorter than its index"))?;
+                let (read, rest) = run.split_at(run.partition_point(|position| *position <= reached.position));
+                for position in read {
+                    events.push(decode(&records[(position - first) as usize])?);
+                }
+                run = rest;
+            }
+        }
+        Ok(events)
     }
 
     /// The position of the last event at or before a time.

@@ -1,7 +1,9 @@
 //! The supervisor and the actors: thin shells round the pure code, joined into a [`Gateway`].
 
 pub mod clock;
+pub mod cluster;
 pub mod configuration;
+pub mod erasing;
 pub mod evidence;
 mod gateway;
 mod ingest;
@@ -38,6 +40,8 @@ pub enum Error {
     /// A sealed part is damaged or gone, which trying again will not mend.
     #[error("the sealed part cannot be read: {0}")]
     Unreadable(String),
+    #[error("the payload has been erased")]
+    Erased,
     /// It may work later. An append may have landed all the same.
     #[error("{0}")]
     Unavailable(String),

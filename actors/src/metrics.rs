@@ -5,6 +5,7 @@ use std::time::Duration;
 use hookledger_schemas::draft::WHOLE_LEDGER;
 use hookledger_schemas::event::Status;
 use hookledger_schemas::settings::Quota;
+use hookledger_store::AppendError;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -25,6 +26,14 @@ pub struct Metrics {
     append_seconds: Histogram,
     append_events: Histogram,
     pub(crate) append_failures: Counter,
+    append_conflicts: Counter,
+    pub(crate) payloads_destroyed: Counter,
+    pub(crate) erasure_failing: Gauge,
+    clock_jumps: Gauge,
+    paused: Gauge,
+    on_duty: Gauge,
+    pub(crate) nodes: Gauge,
+    pub(crate) files_differ: Gauge,
     tries: Labelled<Counter>,
     try_seconds: Histogram,
     restarts: Family<[(&'static str, String); 1], Counter>,
@@ -58,6 +67,24 @@ impl Metrics {
             append_seconds: add(all, "append_duration_seconds", "Writing and syncing one batch", seconds()),
             append_events: add(all, "append_events", "Events in one batch", sizes),
             append_failures: add(all, "append_failures", "Batches that failed or were in doubt", Counter::default()),
+            append_conflicts: add(
+                all,
+                "append_conflicts",
+                "Batches that another node got ahead of",
+                Counter::default(),
+            ),
+            payloads_destroyed: add(
+                all,
+                "payloads_destroyed",
+                "Erased payloads that this node removed",
+                Counter::default(),
+            ),
+            erasure_failing: add(all, "erasure_failing", "1 while what is due cannot be erased", Gauge::default()),
+            clock_jumps: add(all, "clock_jumps", "Jumps of the clock that retention does not count", Gauge::default()),
+            paused: add(all, "paused", "1 while a restored ledger waits to be resumed", Gauge::default()),
+            on_duty: add(all, "on_duty", "1 on the node that sends and erases", Gauge::default()),
+            nodes: add(all, "nodes", "The live nodes that this one sees, itself included", Gauge::default()),
+            files_differ: add(all, "files_differ", "1 while a live node has another configuration", Gauge::default()),
             tries: add(all, "tries", "Tries of targets, by `delivered` or failure category", Family::default()),
             try_seconds: add(all, "try_duration_seconds", "One try of a target", seconds()),
             restarts: add(
@@ -102,10 +129,16 @@ impl Metrics {
         self.quota_refusals.get_or_create(&[("quota", quota.word())]).inc();
     }
 
-    pub(crate) fn appended(&self, events: usize, took: Duration, is_done: bool) {
-        self.append_seconds.observe(took.as_secs_f64());
-        self.append_events.observe(events as f64);
-        self.append_failures.inc_by(u64::from(!is_done));
+    pub(crate) fn appended(&self, events: usize, took: Duration, outcome: &Result<(), AppendError>) {
+        match outcome {
+            Ok(()) if events == 0 => {}
+            Ok(()) => {
+                self.append_seconds.observe(took.as_secs_f64());
+                self.append_events.observe(events as f64);
+            }
+            Err(AppendError::Conflict) => drop(self.append_conflicts.inc()),
+            Err(_) => drop(self.append_failures.inc()),
+        }
     }
 
     pub(crate) fn tried(&self, result: &'static str, took: Duration) {
@@ -125,6 +158,10 @@ impl Gateway {
         for status in Status::ALL {
             metrics.deliveries.get_or_create(&[("status", status.word())]).set(counts.with_status(*status) as i64);
         }
+        let registry = self.registry();
+        metrics.clock_jumps.set(registry.keeping.jumps.len() as i64);
+        metrics.paused.set(registry.is_paused.into());
+        metrics.on_duty.set(self.cluster.is_sure_of_duty().into());
         metrics.head.set(head as i64);
         metrics.unsaved_events.set(projections.unsaved_events() as i64);
         metrics.open_circuits.set(self.dispatch.open_circuits() as i64);

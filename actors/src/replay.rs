@@ -7,8 +7,9 @@ use hookledger_projections::Order;
 use hookledger_schemas::Text;
 use hookledger_schemas::command::{Command, ReplayOrder};
 use hookledger_schemas::delivery::Delivery;
-use hookledger_schemas::event::{Data, PayloadRead, Reach, ReadPurpose, ReplayStarted, Status};
-use hookledger_schemas::registry::{Account, Registry, Replay, ReplayState};
+use hookledger_schemas::event::{Data, JobStarted, PayloadRead, Reach, ReadPurpose, Status};
+use hookledger_schemas::jobs::Job;
+use hookledger_schemas::registry::Account;
 use serde::{Deserialize, Serialize};
 
 use crate::journal::Urgency;
@@ -17,28 +18,32 @@ use crate::search::Search;
 use crate::{Error, Gateway, Result};
 
 const PAGE: usize = 500;
+const STORE_PAUSE: std::time::Duration = std::time::Duration::from_secs(1);
 
 /// Sealed, since a filter may hold a search term.
 #[derive(Serialize, Deserialize)]
-struct Job {
+struct Wanted {
     search: Search,
     to: Option<Reach>,
-}
-
-pub(crate) fn running(registry: &Registry) -> impl Iterator<Item = (&Text, &Arc<Replay>)> {
-    registry.replays.iter().filter(|(_, replay)| replay.state == ReplayState::Running)
 }
 
 /// One page of every running replay, so that a long one does not hold up the rest.
 pub(crate) async fn run(gateway: Arc<Gateway>) -> Result<()> {
     let mut reconfigured = gateway.reconfigured.subscribe();
-    let jobs: Vec<_> = running(&gateway.registry()).map(|(id, replay)| (id.clone(), replay.clone())).collect();
+    gateway.cluster.until_on_duty().await;
+    let jobs: Vec<_> = gateway.registry().replays.running().map(|(id, replay)| (id.clone(), replay.clone())).collect();
     if jobs.is_empty() {
         drop(reconfigured.changed().await);
     }
     for (id, replay) in jobs {
         let cancel = Command::CancelReplay { id: id.clone() };
         let command = match gateway.blocking(move |gateway| gateway.next_page(id, &replay)).await {
+            // It has been cancelled since.
+            Err(Error::Erased) => cancel,
+            Err(Error::Unavailable(_)) => {
+                tokio::time::sleep(STORE_PAUSE).await;
+                continue;
+            }
             Err(error @ Error::Unreadable(_)) => {
                 tracing::error!(%error, "cancelling a replay whose filter cannot be read");
                 cancel
@@ -78,8 +83,8 @@ impl Gateway {
     pub async fn start_replay(self: &Arc<Self>, search: Search, to: Option<Reach>, by: &str) -> Result<Text> {
         let (tenant, total) = (search.tenant.clone(), self.count_matches(search.clone(), by).await?);
         let (id, sealed) = (Text::of(uuid::Uuid::now_v7()), fresh_name());
-        let parts = self.blocking(move |gateway| gateway.ledger.seal_note(sealed, &Job { search, to })).await?;
-        let data = Data::ReplayStarted(ReplayStarted { id: id.clone(), sealed, total });
+        let parts = self.blocking(move |gateway| gateway.ledger.seal_note(sealed, &Wanted { search, to })).await?;
+        let data = Data::ReplayStarted(JobStarted { id: id.clone(), sealed, total });
         self.journal.command(Command::Record { tenant, data }, parts, by).await?;
         Ok(id)
     }
@@ -88,8 +93,8 @@ impl Gateway {
         self.journal.command(Command::CancelReplay { id }, Vec::new(), by).await.map(drop)
     }
 
-    fn next_page(&self, id: Text, replay: &Replay) -> Result<Command> {
-        let Job { search, to } = self.ledger.note(replay.started, replay.sealed)?;
+    fn next_page(&self, id: Text, replay: &Job) -> Result<Command> {
+        let Wanted { search, to } = self.ledger.note(replay.started, replay.sealed)?;
         let range = replay.through + 1..=replay.started;
         let page = self.ledger.page(&self.ledger.query(search)?, range, Order::OldestFirst, PAGE)?;
         let orders =
@@ -103,7 +108,7 @@ impl Gateway {
         if delivery.status() == Status::Ignored {
             match self.ledger.envelope(delivery.into()) {
                 Ok(envelope) => account = envelope.account.into_owned(),
-                Err(Error::Unreadable(_)) => {}
+                Err(Error::Unreadable(_) | Error::Erased) => {}
                 Err(error) => return Err(error),
             }
         }

@@ -4,8 +4,10 @@ use std::borrow::Cow;
 use std::net::IpAddr;
 
 use hookledger_schemas::delivery::Delivery;
-use hookledger_schemas::event::Variant;
+use hookledger_schemas::event::{BODY_SLOT, ENVELOPE_SLOT, NOTE_SLOT, REASON_SLOT, Variant};
+use hookledger_schemas::limits::REASON_BYTES;
 use hookledger_schemas::registry::Account;
+use hookledger_schemas::settings::Invalid;
 use hookledger_schemas::{Digest, Key, Position};
 use hookledger_store::{Part, PartId, StoreError, commitment, random};
 use serde::de::DeserializeOwned;
@@ -13,10 +15,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, Ledger, Result};
 
-/// Apart from the body, so that a listing can read a sender's id without opening megabytes.
-const ENVELOPE_SLOT: u8 = 0;
-const BODY_SLOT: u8 = 1;
-const NOTE_SLOT: u8 = 0;
 /// The first byte of an envelope and of a note.
 const FORMAT_VERSION: u8 = 1;
 
@@ -51,6 +49,8 @@ impl Envelope<'_> {
 pub struct Stored<'a> {
     position: Position,
     sealed: Digest,
+    /// By the log, which the store follows a moment later.
+    is_erased: bool,
     /// Where a redelivery of it may be kept, should it be damaged.
     variants: &'a [(Position, Variant)],
 }
@@ -63,20 +63,26 @@ impl<'a> Stored<'a> {
     }
 
     fn variants(self) -> impl Iterator<Item = Self> {
-        self.variants.iter().map(|(position, own)| Self { position: *position, sealed: own.sealed, variants: &[] })
+        self.variants.iter().map(move |(position, own)| Self {
+            position: *position,
+            sealed: own.sealed,
+            variants: &[],
+            ..self
+        })
     }
 }
 
 impl<'a> From<&'a Delivery> for Stored<'a> {
     fn from(delivery: &'a Delivery) -> Self {
-        Self { position: delivery.position(), sealed: delivery.sealed, variants: &delivery.variants }
+        let (position, is_erased) = (delivery.position(), delivery.erased.is_some());
+        Self { position, sealed: delivery.sealed, is_erased, variants: &delivery.variants }
     }
 }
 
-/// None in place of a damaged part.
+/// None in place of a part that is damaged or erased.
 pub fn unless_damaged<T>(read: Result<T>) -> Result<Option<T>> {
     match read {
-        Err(Error::Unreadable(_)) => Ok(None),
+        Err(Error::Unreadable(_) | Error::Erased) => Ok(None),
         read => read.map(Some),
     }
 }
@@ -112,6 +118,9 @@ impl Ledger {
 
     /// A damaged part is read from a variant instead, if that provably has the same body.
     fn read_or_redelivered<T>(&self, stored: Stored, read: fn(&Self, Stored) -> Result<T>) -> Result<T> {
+        if stored.is_erased {
+            return Err(Error::Erased);
+        }
         let own = read(self, stored);
         if let Err(Error::Unreadable(_)) = own {
             for variant in stored.variants() {
@@ -145,18 +154,32 @@ impl Ledger {
 
     /// Seals a reason, a filter or credentials under a data key of its own.
     pub(crate) fn seal_note(&self, name: Key, note: &impl Serialize) -> Result<Vec<Vec<u8>>> {
-        let mut packed = secrecy::zeroize::Zeroizing::new(vec![FORMAT_VERSION]);
-        serde_json::to_writer(&mut *packed, note).map_err(Error::unavailable)?;
-        Ok(vec![self.sealer.seal_alone(&name.0, NOTE_SLOT, &packed)?])
+        Ok(vec![self.seal_json(name, NOTE_SLOT, note)?])
+    }
+
+    /// Two parts, so that the filter, which may name a person, can be erased while the reason stays.
+    pub(crate) fn seal_filter(&self, name: Key, filter: &impl Serialize, reason: &str) -> Result<Vec<Vec<u8>>> {
+        Ok(vec![self.seal_json(name, NOTE_SLOT, filter)?, self.seal_json(name, REASON_SLOT, &reason)?])
     }
 
     pub fn note<T: DeserializeOwned>(&self, position: Position, name: Key) -> Result<T> {
-        let packed = secrecy::zeroize::Zeroizing::new(self.unseal(position, NOTE_SLOT, &name.0)?);
-        serde_json::from_slice(of_known_format(&packed)?).map_err(|_| Error::Unreadable("it is malformed".into()))
+        self.unseal_json(position, NOTE_SLOT, name)
     }
 
-    pub(crate) fn is_note_erased(&self, position: Position) -> bool {
-        self.store.part(PartId { position, slot: NOTE_SLOT }) == Ok(Part::Erased)
+    /// The reason that was sealed with a filter.
+    pub fn reason(&self, position: Position, name: Key) -> Result<String> {
+        self.unseal_json(position, REASON_SLOT, name)
+    }
+
+    fn seal_json(&self, name: Key, slot: u8, value: &impl Serialize) -> Result<Vec<u8>> {
+        let mut packed = secrecy::zeroize::Zeroizing::new(vec![FORMAT_VERSION]);
+        serde_json::to_writer(&mut *packed, value).map_err(Error::unavailable)?;
+        Ok(self.sealer.seal_alone(&name.0, slot, &packed)?)
+    }
+
+    fn unseal_json<T: DeserializeOwned>(&self, position: Position, slot: u8, name: Key) -> Result<T> {
+        let packed = secrecy::zeroize::Zeroizing::new(self.unseal(position, slot, &name.0)?);
+        serde_json::from_slice(of_known_format(&packed)?).map_err(|_| Error::Unreadable("it is malformed".into()))
     }
 
     pub(crate) fn erase_notes(&self, positions: &[Position]) -> Result<()> {
@@ -172,7 +195,8 @@ impl Ledger {
         });
         match part? {
             Part::Stored(sealed) => Ok(self.sealer.unseal(name, slot, sealed)?),
-            Part::Erased | Part::Missing => Err(Error::Unreadable("it is no longer in the store".into())),
+            Part::Erased => Err(Error::Erased),
+            Part::Missing => Err(Error::Unreadable("it is no longer in the store".into())),
         }
     }
 
@@ -185,6 +209,17 @@ impl Ledger {
         let key = self.key("external id", &[external_id.as_bytes()]);
         std::array::from_fn(|index| key.0[index])
     }
+}
+
+/// None for a reason that is blank.
+pub(crate) fn checked_reason(reason: Option<String>) -> Result<Option<String>> {
+    let fits = reason.as_ref().is_none_or(|reason| reason.len() <= REASON_BYTES);
+    Invalid::unless(fits, "reason", format_args!("must be {REASON_BYTES} bytes or fewer"))?;
+    Ok(reason.filter(|reason| !reason.trim().is_empty()))
+}
+
+pub(crate) fn required_reason(reason: Option<String>) -> Result<String> {
+    Ok(checked_reason(reason)?.ok_or_else(|| Invalid::new("reason", "say why, for the record"))?)
 }
 
 pub(crate) fn fresh_name() -> Key {

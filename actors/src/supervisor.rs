@@ -16,7 +16,7 @@ use utoipa::ToSchema;
 
 use crate::intake::Verifier;
 use crate::sending::TenantActor;
-use crate::{Gateway, Result, clock, ingest, journal, replay, watchdog};
+use crate::{Gateway, Result, clock, cluster, erasing, ingest, journal, replay, watchdog};
 
 /// An actor is past its budget when it has ended this often within the window.
 const RESTART_BUDGET: usize = 20;
@@ -35,6 +35,11 @@ pub(crate) enum Role {
     Ingest,
     Replay,
     Watchdog,
+    Retention,
+    Follower,
+    Lease,
+    Checkpoints,
+    Queues,
     Tenant(Text),
 }
 
@@ -46,13 +51,18 @@ impl Role {
             Self::Ingest => "ingest".into(),
             Self::Replay => "replay".into(),
             Self::Watchdog => "watchdog".into(),
+            Self::Retention => "retention".into(),
+            Self::Follower => "follower".into(),
+            Self::Lease => "lease".into(),
+            Self::Checkpoints => "checkpoints".into(),
+            Self::Queues => "queues".into(),
             Self::Tenant(id) => Text::of(format_args!("tenant.{id}")),
         }
     }
 
     /// Without it webhooks are not taken, so it is better that the process ends and is started afresh.
     fn is_essential(&self) -> bool {
-        matches!(self, Self::Verifier(_) | Self::Journal | Self::Ingest)
+        matches!(self, Self::Verifier(_) | Self::Journal | Self::Ingest | Self::Follower | Self::Lease)
     }
 
     async fn spawn(&self, gateway: &Arc<Gateway>, parent: ActorCell) -> std::result::Result<Vec<ActorCell>, SpawnErr> {
@@ -67,6 +77,11 @@ impl Role {
             Self::Ingest => |gateway| Box::pin(ingest::run(gateway)),
             Self::Replay => |gateway| Box::pin(replay::run(gateway)),
             Self::Watchdog => |gateway| Box::pin(watchdog::run(gateway)),
+            Self::Retention => |gateway| Box::pin(erasing::run(gateway)),
+            Self::Follower => |gateway| Box::pin(journal::follow(gateway)),
+            Self::Lease => |gateway| Box::pin(cluster::run(gateway)),
+            Self::Checkpoints => |_| Box::pin(std::future::pending()),
+            Self::Queues => |_| Box::pin(std::future::pending()),
         };
         Ok(vec![Actor::spawn_linked(None, ChoreActor { gateway, chore }, (), parent).await?.0.get_cell()])
     }
@@ -225,7 +240,17 @@ impl Actor for Supervisor {
         drop(self.0.actors.supervisor.set(myself.clone()));
         let verifiers = hookledger_providers::all().iter().map(Role::Verifier);
         let mut names = Names::default();
-        for role in [Role::Journal, Role::Ingest, Role::Replay, Role::Watchdog].into_iter().chain(verifiers) {
+        let chores = [
+            Role::Journal,
+            Role::Ingest,
+            Role::Replay,
+            Role::Watchdog,
+            Role::Retention,
+            Role::Checkpoints,
+            Role::Queues,
+        ];
+        let of_a_cluster = [Role::Follower, Role::Lease].into_iter().filter(|_| self.0.ledger.is_shared());
+        for role in chores.into_iter().chain(of_a_cluster).chain(verifiers) {
             self.launch(&myself, &mut names, role).await?;
         }
         Ok(names)
@@ -313,8 +338,9 @@ impl Gateway {
             Role::Verifier(provider) => self.verifiers.queued(provider) as u64,
             Role::Journal => self.journal.inbox.len() as u64,
             Role::Ingest => self.ledger.projections.unsaved_events() as u64,
-            Role::Replay => replay::running(&self.registry()).count() as u64,
-            Role::Watchdog => 0,
+            Role::Replay => self.registry().replays.running().count() as u64,
+            Role::Retention => self.registry().erasures.running().count() as u64,
+            Role::Watchdog | Role::Follower | Role::Lease | Role::Checkpoints | Role::Queues => 0,
             Role::Tenant(id) => pending.get(id).copied().unwrap_or_default(),
         };
         let report = |(name, child): (&Text, &Child)| ActorReport {

@@ -1,8 +1,7 @@
 //! The watchdog actor says when something has stalled: work that is overdue, or a source that has gone quiet. It also
-//! closes the windows in which floods are counted, and finishes erasures that were interrupted.
+//! closes the windows in which floods are counted.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use foldhash::HashSet;
@@ -13,6 +12,7 @@ use hookledger_schemas::queue::Queue;
 use hookledger_schemas::{Position, Span, Time};
 use parking_lot::Mutex;
 
+use crate::metrics::Metrics;
 use crate::{Gateway, Result, clock};
 
 const ROUND: Duration = Duration::from_secs(1);
@@ -21,7 +21,6 @@ const ROUND: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub(crate) struct Alarms {
     overdue: Mutex<HashSet<Queue>>,
-    cannot_erase: AtomicBool,
 }
 
 pub(crate) async fn run(gateway: Arc<Gateway>) -> Result<()> {
@@ -31,16 +30,15 @@ pub(crate) async fn run(gateway: Arc<Gateway>) -> Result<()> {
         .blocking(|gateway| {
             let now = clock::now();
             gateway.quotas.forget_idle(now);
+            if !gateway.cluster.is_on_duty() {
+                let Metrics { overdue_queues, overdue_seconds, quiet_sources, .. } = &gateway.metrics;
+                [overdue_queues, overdue_seconds, quiet_sources].iter().for_each(|gauge| _ = gauge.set(0));
+                return Ok(());
+            }
             watch_queues(gateway, now)?;
             watch_sources(gateway, now)
         })
         .await?;
-    let erased = gateway.erase_spent_credentials().await;
-    if !gateway.alarms.cannot_erase.swap(erased.is_err(), Ordering::Relaxed)
-        && let Err(error) = erased
-    {
-        tracing::error!(%error, "credentials that are out of use cannot be erased yet");
-    }
     // The next round must see what this one reported.
     gateway.journal.flush().await;
     Ok(())

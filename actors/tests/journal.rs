@@ -19,8 +19,8 @@ use tokio::sync::watch;
 enum Mishap {
     LandsUnknown,
     LostUnknown,
-    /// It lands, and the next look at the log fails too.
-    LandsUnreadable,
+    /// It gets through only as the next append is made.
+    LandsLate,
     /// Another node gets in first, with the same request under an id of its own.
     Overtaken,
     Fails,
@@ -30,7 +30,7 @@ enum Mishap {
 struct Unreliable {
     real: EmbeddedStore,
     mishaps: Mutex<VecDeque<Mishap>>,
-    is_unreadable: Mutex<bool>,
+    delayed: Mutex<Option<Vec<Entry>>>,
 }
 
 fn as_another_node_would(entry: &Entry) -> Entry {
@@ -43,14 +43,17 @@ fn as_another_node_would(entry: &Entry) -> Entry {
 impl Store for Unreliable {
     fn append(&self, head: u64, batch: &[Entry], space: Space) -> Result<(), AppendError> {
         let (mishap, unknown) = (self.mishaps.lock().pop_front(), Err(AppendError::Unknown("no answer".into())));
+        if let Some(delayed) = self.delayed.lock().take() {
+            self.real.append(head, &delayed, space)?;
+        }
         match mishap {
             None => self.real.append(head, batch, space),
             Some(Mishap::LostUnknown) => unknown,
             Some(Mishap::Fails) => Err(AppendError::Failed("down".into())),
             Some(Mishap::LandsUnknown) => self.real.append(head, batch, space).and(unknown),
-            Some(Mishap::LandsUnreadable) => {
-                *self.is_unreadable.lock() = true;
-                self.real.append(head, batch, space).and(unknown)
+            Some(Mishap::LandsLate) => {
+                *self.delayed.lock() = Some(batch.to_vec());
+                unknown
             }
             Some(Mishap::Overtaken) => {
                 self.real.append(head, &[as_another_node_would(&batch[0])], space)?;
@@ -61,7 +64,7 @@ impl Store for Unreliable {
     }
 
     fn head(&self) -> Result<u64, StoreError> {
-        if std::mem::take(&mut *self.is_unreadable.lock()) { Err(StoreError::Closed) } else { self.real.head() }
+        self.real.head()
     }
 
     fn read(&self, after: u64, limit: usize) -> Result<Vec<Record>, StoreError> {
@@ -111,12 +114,12 @@ impl Store for Unreliable {
 
 async fn start(folder: &TempDir) -> (Arc<Gateway>, Arc<Unreliable>) {
     let (real, _) = EmbeddedStore::open(&folder.path().join("log"), EmbeddedOptions::default()).unwrap();
-    let store = Arc::new(Unreliable { real, mishaps: Mutex::default(), is_unreadable: Mutex::default() });
+    let store = Arc::new(Unreliable { real, mishaps: Mutex::default(), delayed: Mutex::default() });
     let projections = folder.path().join("projections");
     let ledger = Ledger::open(store.clone(), Keyring::generate(), &projections, Some("test"), &mut |_| {}).unwrap();
     let gateway = Gateway::start(ledger).await.unwrap();
     let source = Prepared::source("door", Source::new("open", "default"), &Resolver::NONE, None).unwrap();
-    gateway.declare(vec![source]).await.unwrap();
+    gateway.declare(vec![source], Default::default()).await.unwrap();
     (gateway, store)
 }
 
@@ -137,11 +140,13 @@ async fn post(gateway: &Arc<Gateway>) -> Result<(DeliveryId, bool), Error> {
 async fn whatever_the_store_answers_a_request_and_its_retry_make_one_delivery() {
     use Mishap::*;
     // What the request is told (none for a 503), and whether its retry is a duplicate.
-    let cases: [(&[Mishap], Option<bool>, bool); 7] = [
+    let cases: [(&[Mishap], Option<bool>, bool); 9] = [
         (&[LandsUnknown], Some(false), true),
         (&[LostUnknown], Some(false), true),
-        (&[LostUnknown; 3], None, false),
-        (&[LandsUnreadable], None, true),
+        (&[LostUnknown; 4], None, false),
+        (&[LandsLate], Some(false), true),
+        (&[LostUnknown, Overtaken], Some(true), true),
+        (&[LandsUnknown, Fails, Fails, Fails], None, true),
         (&[Overtaken], Some(true), true),
         (&[Fails], None, false),
         (&[Panics], None, true),

@@ -55,7 +55,8 @@ impl Filter {
         if terms.is_empty() { vec![vec![Term::new(Field::Type, "DeliveryReceived")]] } else { terms }
     }
 
-    fn matches(&self, delivery: &Delivery) -> bool {
+    /// All but `id_digest`, which [`Projections::matches`] adds.
+    pub fn matches(&self, delivery: &Delivery) -> bool {
         fn allows<T: PartialEq>(wanted: &Option<T>, value: Option<&T>) -> bool {
             wanted.is_none() || wanted.as_ref() == value
         }
@@ -81,6 +82,11 @@ impl Projections {
         order: Order,
     ) -> Result<impl Iterator<Item = Result<Examined>> + 'a> {
         Ok(self.candidates(filter, range, order)?.map(|position| self.examine(filter, position?)))
+    }
+
+    pub fn matches(&self, filter: &Filter, delivery: &Delivery) -> Result<bool> {
+        let has_id = |digest| Ok(self.with_id(digest)?.contains(&delivery.position()));
+        if filter.matches(delivery) { filter.id_digest.map_or(Ok(true), has_id) } else { Ok(false) }
     }
 
     /// Counts from the indexes alone wherever they settle the matter.

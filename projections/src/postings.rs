@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 
 use hookledger_schemas::delivery::Delivery;
 use hookledger_schemas::draft::Revision;
+use hookledger_schemas::keeping::Shelf;
 use hookledger_schemas::{Position, Text};
 use roaring::RoaringBitmap;
 
@@ -31,6 +32,8 @@ pub enum Field {
     EventType = 8,
     TrustMode = 9,
     Status = 10,
+    /// Only while its payload is stored and can expire.
+    Shelf = 11,
 }
 
 impl Field {
@@ -130,14 +133,20 @@ fn indexed(delivery: &Delivery) -> [(Field, Option<&str>); 6] {
 pub(crate) fn index(layer: &mut Layer, revision: &Revision) {
     let position = revision.after.position();
     let before = revision.before.as_deref().map_or([None; 6], |before| indexed(before).map(|(_, value)| value));
-    for ((field, after), before) in indexed(&revision.after).into_iter().zip(before) {
-        if before != after {
-            for (value, edit) in [(before, Edit::remove(position)), (after, Edit::add(position))] {
-                if let Some(value) = value {
-                    layer.post(field, value, edit);
-                }
+    let mut change = |field, before: Option<&str>, after: Option<&str>| {
+        for (value, edit) in [(before, Edit::remove(position)), (after, Edit::add(position))] {
+            if let Some(value) = value.filter(|_| before != after) {
+                layer.post(field, value, edit);
             }
         }
+    };
+    for ((field, after), before) in indexed(&revision.after).into_iter().zip(before) {
+        change(field, before, after);
+    }
+    let shelves = [revision.before.as_deref().and_then(Shelf::of), Shelf::of(&revision.after)];
+    if shelves[0] != shelves[1] {
+        let [before, after] = shelves.map(|shelf| shelf.map(|shelf| shelf.label()));
+        change(Field::Shelf, before.as_deref(), after.as_deref());
     }
 }
 
@@ -192,6 +201,23 @@ impl Projections {
                 }
             }
         }))
+    }
+
+    /// The position of the last event of this type.
+    pub fn last_of_type(&self, name: &str) -> Result<Option<Position>> {
+        self.positions(vec![vec![Term::new(Field::Type, name)]], 0..=Position::MAX, Order::NewestFirst)?
+            .next()
+            .transpose()
+    }
+
+    /// The labels of the shelves that hold a payload, and perhaps of some that have just been emptied.
+    pub fn shelves(&self) -> Result<BTreeSet<Text>> {
+        let unsaved = |layer: &Layer| -> Vec<Text> {
+            layer.postings.keys().filter(|term| term.field == Field::Shelf).map(|term| term.value.clone()).collect()
+        };
+        let mut labels: BTreeSet<_> = self.memory.read().oldest_first().flat_map(unsaved).collect();
+        labels.extend(self.tables.values(Field::Shelf)?);
+        Ok(labels)
     }
 
     fn postings(&self, term: Term, first: Position, chunks: &RangeInclusive<u64>) -> Result<Postings> {

@@ -8,14 +8,14 @@ use hookledger_schemas::delivery::Delivery;
 use hookledger_schemas::draft::Tally;
 use hookledger_schemas::queue::{Queue, Slot};
 use hookledger_schemas::registry::Registry;
-use hookledger_schemas::{Position, Time};
+use hookledger_schemas::{Position, Text, Time};
 use parking_lot::Mutex;
 use roaring::RoaringBitmap;
 use rusqlite::{Connection, OpenFlags, Params, Row, params};
 
 use crate::damage::DamageNote;
 use crate::layer::Layer;
-use crate::postings::{Patch, Term};
+use crate::postings::{Field, Patch, Term};
 use crate::zones::Zone;
 use crate::{Error, Mark, Memory, Result};
 
@@ -112,6 +112,15 @@ impl Tables {
         let sql = "SELECT chunk FROM postings WHERE field = ? AND value = ? AND chunk BETWEEN ? AND ?";
         let values = params![term.field as u8, term.value.as_str(), range.start(), range.end()];
         self.read(|database| all(database, sql, values, |row| Ok(row.get::<_, u64>(0)?)))
+    }
+
+    /// One step through the index for each value, however many chunks it has.
+    pub fn values(&self, field: Field) -> Result<Vec<Text>> {
+        let sql = "WITH RECURSIVE found (value) AS (VALUES ('') UNION ALL
+                SELECT (SELECT min(value) FROM postings WHERE field = ? AND value > found.value) FROM found
+                WHERE value NOT NULL)
+            SELECT value FROM found WHERE value > ''";
+        self.read(|database| all(database, sql, [field as u8], |row| Ok(Text::from(row.get::<_, String>(0)?))))
     }
 
     pub fn bitmap(&self, term: &Term, chunk: u64) -> Result<RoaringBitmap> {

@@ -39,7 +39,7 @@ fn positions(first_zone: usize, last_zone: usize) -> RangeInclusive<Position> {
 
 impl Projections {
     /// Positions that take in every event of those times, and few others.
-    pub(crate) fn positions_during(&self, times: &RangeInclusive<Time>) -> Option<RangeInclusive<Position>> {
+    pub fn positions_during(&self, times: &RangeInclusive<Time>) -> Option<RangeInclusive<Position>> {
         let memory = self.memory.read();
         let overlaps = |zone: &Zone| zone.earliest <= *times.end() && zone.latest >= *times.start();
         Some(positions(memory.zones.0.iter().position(overlaps)?, memory.zones.0.iter().rposition(overlaps)?))

@@ -45,7 +45,7 @@ impl World {
 
     fn execute(&mut self, projections: &Projections, commands: &[Command]) -> Vec<Option<Answer>> {
         let (mut draft, by) = (Draft::new(projections, 0), "test".into());
-        let occasion = Occasion { by: &by, now: self.now, random: self.random.u32(..) };
+        let occasion = Occasion { by: &by, now: self.now, random: self.random.u32(..), node: Default::default() };
         let answers = commands.iter().map(|command| draft.execute(command, &occasion).unwrap().ok()).collect();
         for event in draft.events() {
             match (&event.data, event.data.delivery()) {
@@ -79,7 +79,13 @@ impl World {
             tenant.installations.0.push(installation);
             objects.push(Object::Tenant(saved(id, tenant)));
         }
-        world.execute(&projections, &[Command::Record { tenant: None, data: created }, Command::Declare(objects)]);
+        world.execute(
+            &projections,
+            &[
+                Command::Record { tenant: None, data: created },
+                Command::Declare(Box::new(hookledger_schemas::command::Declaration { objects, ..Default::default() })),
+            ],
+        );
         (world, projections)
     }
 

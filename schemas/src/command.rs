@@ -2,8 +2,8 @@
 
 use crate::event::{Abandoned, Assignment, Data, Kind, Reach, Received, Saved, Tried, Variant};
 use crate::registry::Account;
-use crate::settings::{Invalid, Quota, Route, Source, Target, Tenant};
-use crate::{DeliveryId, Key, Position, Text};
+use crate::settings::{Invalid, Quota, Retention, Route, Source, Target, Tenant};
+use crate::{DeliveryId, Key, Position, Text, Time};
 
 #[derive(Clone, Debug)]
 pub enum Command {
@@ -45,6 +45,19 @@ pub enum Command {
     CancelReplay {
         id: Text,
     },
+    /// `holds_version` is that of the holds that were found not to cover it, here and in the next two.
+    Erase {
+        delivery: DeliveryId,
+        holds_version: Position,
+        reason: Option<Key>,
+    },
+    /// Erases those of the deliveries that have expired by `now`, a reading of the clock that has been checked.
+    Expire {
+        deliveries: Vec<DeliveryId>,
+        holds_version: Position,
+        now: Time,
+    },
+    AdvanceErasure(Box<ErasurePage>),
     /// Saves one object through the API, unless its version is no longer `replaces`, the one the caller was allowed to change.
     Save {
         object: Object,
@@ -56,12 +69,31 @@ pub enum Command {
         id: Text,
     },
     /// Everything that the file declares. All of it is taken, or none.
-    Declare(Vec<Object>),
+    Declare(Box<Declaration>),
     /// An event that needs little or no deciding.
     Record {
         tenant: Option<Text>,
         data: Data,
     },
+}
+
+/// One page of a filter's erasure, which is dropped if the erasure has moved on from `after` or ended.
+#[derive(Clone, Debug)]
+pub struct ErasurePage {
+    pub id: Text,
+    pub after: Position,
+    pub through: Position,
+    pub deliveries: Vec<DeliveryId>,
+    pub held: u64,
+    pub holds_version: Position,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Declaration {
+    pub objects: Vec<Object>,
+    pub retention: Retention,
+    /// Another node has a different file. Until they agree, nothing is withdrawn and `retention` waits.
+    pub is_disputed: bool,
 }
 
 /// A request that a verifier has accepted.
@@ -114,6 +146,10 @@ pub enum Declined {
     /// What the command was based on has changed since.
     #[error("the object changed meanwhile; try again")]
     Stale,
+    #[error("another node has taken over the sending; try again")]
+    NotOnDuty,
+    #[error("the payload has been erased, so it cannot be sent again")]
+    Erased,
     #[error("the nonce has been used")]
     UsedNonce,
     #[error("the tenant {tenant} is over its {quota} quota")]
@@ -127,6 +163,25 @@ pub enum Declined {
     /// The file's object at this index cannot be taken.
     #[error("{cause}")]
     BadDeclaration { index: usize, cause: Box<Declined> },
+}
+
+impl Command {
+    /// Whether only the holder of the lease may give it.
+    pub(crate) fn needs_lease(&self) -> bool {
+        match self {
+            Self::Route { .. } | Self::StartSend { .. } | Self::ReportTry { .. } | Self::Abandon { .. } => true,
+            Self::AdvanceReplay { .. } | Self::AdvanceErasure(_) | Self::Expire { .. } => true,
+            Self::Record { data, .. } => matches!(
+                data,
+                Data::CircuitOpened(_)
+                    | Data::CircuitClosed(_)
+                    | Data::WorkFellOverdue(_)
+                    | Data::SourceWentQuiet(_)
+                    | Data::ClockJumped(_)
+            ),
+            _ => false,
+        }
+    }
 }
 
 impl Declined {

@@ -30,6 +30,8 @@ pub struct Delivery {
     pub unrouted: Option<Unrouted>,
     pub sends: Vec<Send>,
     pub failure: Option<Text>,
+    /// The position of its `PayloadErased`.
+    pub erased: Option<Position>,
     /// Where it stood after each of its events, until there are very many. Never empty.
     pub history: SmallVec<[Standing; 2]>,
 }
@@ -107,6 +109,7 @@ impl Delivery {
             unrouted: (status == Status::Pending).then_some(Unrouted { since: position, at, reach: Reach::All }),
             sends: Vec::new(),
             failure: None,
+            erased: None,
             history: smallvec::smallvec![Standing { position, status, attempts: 1, duplicates: 0 }],
         }
     }
@@ -188,6 +191,7 @@ impl Delivery {
                 self.failure = Some(failed.reason.clone());
                 next.status = Status::Failed;
             }
+            Data::PayloadErased(_) => self.erased = Some(event.position),
             _ => {}
         }
         let is_alike = |earlier: &Standing| (earlier.status, earlier.attempts) == (next.status, next.attempts);
@@ -250,6 +254,7 @@ impl Data {
             Self::DeliveryFailed(data) => Some(data.delivery),
             Self::DeliveryReplayed(data) => Some(data.delivery),
             Self::PayloadRead(data) => data.delivery,
+            Self::PayloadErased(data) => Some(data.delivery),
             _ => None,
         }
     }

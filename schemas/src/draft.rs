@@ -38,6 +38,7 @@ pub struct Occasion<'a> {
     pub by: &'a Text,
     pub now: Time,
     pub random: u32,
+    pub node: uuid::Uuid,
 }
 
 pub struct Revision {

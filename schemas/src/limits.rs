@@ -14,8 +14,14 @@ pub const NAME_BYTES: usize = 64;
 pub const SECRETS: usize = 8;
 pub const TARGETS_PER_ROUTE: usize = 64;
 pub const RETRIES: usize = 100;
-/// The replays kept for each tenant, and for the deployment. The oldest that has ended makes room for a new one.
-pub const REPLAYS: usize = 100;
+/// The replays, and the erasures, kept for each tenant and for the deployment. The oldest that has ended makes room.
+pub const JOBS: usize = 100;
+pub const HOLDS: usize = 1000;
+pub const REASON_BYTES: usize = 1024;
+/// Failed and unknown deliveries are kept at least this long unless `unresolved` is set.
+pub const UNRESOLVED: Span = Span::days(90);
+/// How far the clocks of two nodes may differ.
+pub const CLOCK_SKEW: Span = Span::minutes(1);
 pub const LONGEST_SPAN: Span = Span::days(36_500);
 
 pub const SEND_TIMEOUT: Span = Span::seconds(30);

@@ -6,10 +6,12 @@ use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 
 use crate::event::{Data, Event, Kind, LedgerCreated, Origin, Saved, TokenIssued, Withdrawn};
-use crate::limits::REPLAYS;
+use crate::jobs::{JobState, Jobs};
+use crate::keeping::{Hold, Keeping};
+use crate::lease::Lease;
 use crate::queue::{Queue, Step};
 use crate::settings::{OPEN_PROVIDER, Quotas, Route, Source, Target, Tenant};
-use crate::{DEFAULT_TENANT, Digest, Key, Position, Text, Time, words};
+use crate::{DEFAULT_TENANT, Digest, Key, Position, Text, Time};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Registry {
@@ -20,9 +22,14 @@ pub struct Registry {
     pub deleted_tenants: OrdSet<Text>,
     pub sources: OrdMap<Text, Arc<Entry<Source>>>,
     pub tokens: OrdMap<Digest, Arc<TokenIssued>>,
-    pub replays: OrdMap<Text, Arc<Replay>>,
-    /// The positions beside which credentials are sealed that are out of use and not yet erased.
-    pub spent_credentials: OrdSet<Position>,
+    pub replays: Jobs,
+    pub erasures: Jobs,
+    pub keeping: Keeping,
+    pub lease: Lease,
+    /// The ledger has been restored, and sending and retention wait for an operator.
+    pub is_paused: bool,
+    /// The positions beside which credentials or filters are sealed that are out of use and not yet erased.
+    pub spent_notes: OrdSet<Position>,
     /// For each source, when it was last reported quiet.
     pub quiet: OrdMap<Text, Position>,
     /// The tenants that claim each installation and owner. All but one have left the file.
@@ -81,29 +88,6 @@ impl TenantState {
     }
 }
 
-words! {
-    pub enum ReplayState {
-        Running = "running",
-        Finished = "finished",
-        Cancelled = "cancelled",
-    }
-}
-
-/// The replay of a filter.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Replay {
-    pub tenant: Option<Text>,
-    pub by: Text,
-    pub started: Position,
-    pub started_at: Time,
-    pub sealed: Key,
-    pub state: ReplayState,
-    pub total: u64,
-    pub through: Position,
-    pub replayed: u64,
-    pub skipped: u64,
-}
-
 /// Who a delivery on a shared source is about, by its signed body.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Account {
@@ -131,6 +115,8 @@ impl Registry {
             Some("left_the_file")
         } else if !target.settings.enabled {
             Some("disabled")
+        } else if self.is_paused {
+            Some("restored")
         } else {
             self.tenants.get(tenant).is_some_and(|state| state.paused.contains(id)).then_some("paused")
         }
@@ -155,11 +141,6 @@ impl Registry {
 
     pub fn token(&self, id: &str) -> Option<&Arc<TokenIssued>> {
         self.tokens.values().find(|issued| issued.id == id)
-    }
-
-    /// Oldest first.
-    pub fn replays_of(&self, tenant: Option<&Text>) -> impl Iterator<Item = (&Text, &Arc<Replay>)> {
-        self.replays.iter().filter(move |(_, replay)| replay.tenant.as_ref() == tenant)
     }
 
     pub fn quotas(&self, tenant: &str) -> Quotas {
@@ -195,6 +176,7 @@ impl Registry {
             DeliveryRejected(_)
                 | DeliveryDuplicated(_)
                 | PayloadRead(_)
+                | PayloadsDestroyed(_)
                 | TornTailSetAside(_)
                 | LogFoundShortened(_)
                 | CircuitReset(_)
@@ -214,7 +196,7 @@ impl Registry {
             _ => None,
         };
         let spent = outgoing.and_then(|target| target.sealed_credentials());
-        self.spent_credentials.extend(spent);
+        self.spent_notes.extend(spent);
         match &event.data {
             Data::LedgerCreated(created) => {
                 self.ledger = Some(created.clone());
@@ -231,10 +213,14 @@ impl Registry {
                 self.count_object(entry.settings.owner(), 1);
                 self.sources.insert(saved.id.clone(), Arc::new(entry));
             }
-            Data::SourceDeleted(named) => drop(self.remove_source(&named.id)),
-            Data::CredentialsErased(erased) => {
+            Data::SourceDeleted(named) => {
+                let retention = self.remove_source(&named.id).and_then(|source| source.settings.retention);
+                self.keeping.deleted_sources.remove(&named.id);
+                self.keeping.deleted_sources.extend(retention.map(|retention| (named.id.clone(), retention)));
+            }
+            Data::NotesErased(erased) => {
                 for position in &erased.positions {
-                    self.spent_credentials.remove(position);
+                    self.spent_notes.remove(position);
                 }
             }
             Data::SourceWentQuiet(quiet) => drop(self.quiet.insert(quiet.source.clone(), event.position)),
@@ -251,9 +237,37 @@ impl Registry {
                     self.tokens.remove(&issued.hash);
                 }
             }
-            Data::ReplayStarted(_) | Data::ReplayAdvanced(_) | Data::ReplayFinished(_) | Data::ReplayCancelled(_) => {
-                self.apply_to_replay(event);
+            _ => self.apply_to_work(event),
+        }
+    }
+
+    fn apply_to_work(&mut self, event: &Event) {
+        let spent = &mut self.spent_notes;
+        match &event.data {
+            Data::ReplayStarted(started) => self.replays.start(event, started),
+            Data::ReplayAdvanced(step) => self.replays.advance(&step.id, step.through, step.replayed, step.skipped),
+            Data::ReplayFinished(named) => spent.extend(self.replays.end(&named.id, JobState::Finished)),
+            Data::ReplayCancelled(named) => spent.extend(self.replays.end(&named.id, JobState::Cancelled)),
+            Data::ErasureStarted(started) => self.erasures.start(event, started),
+            Data::ErasureAdvanced(step) => self.erasures.advance(&step.id, step.through, step.erased, step.held),
+            Data::ErasureFinished(named) => spent.extend(self.erasures.end(&named.id, JobState::Finished)),
+            Data::ErasureCancelled(named) => spent.extend(self.erasures.end(&named.id, JobState::Cancelled)),
+            Data::HoldPlaced(placed) => {
+                let Event { position, at, tenant, by, .. } = event.clone();
+                let hold = Hold { tenant, by, placed: position, placed_at: at, sealed: placed.sealed };
+                self.keeping.holds.insert(placed.id.clone(), Arc::new(hold));
+                self.keeping.holds_version = position;
             }
+            Data::HoldReleased(named) => {
+                spent.extend(self.keeping.holds.remove(&named.id).map(|hold| hold.placed));
+                self.keeping.holds_version = event.position;
+            }
+            Data::RetentionSet(retention) => self.keeping.deployment = *retention,
+            Data::ClockJumped(jump) => self.keeping.note_jump(*jump),
+            Data::ClockConfirmed(_) => self.keeping.jumps.clear(),
+            Data::LeaseTaken(taken) => self.lease = Lease { node: taken.node, since: event.position },
+            Data::LedgerRestored(_) => self.is_paused = true,
+            Data::WorkResumed(_) => self.is_paused = false,
             _ => drop(self.tenant_mut(event.tenant.as_ref()).map(|tenant| tenant.apply(event))),
         }
     }
@@ -272,7 +286,7 @@ impl Registry {
         let removed = self.sources.remove(id)?;
         self.count_object(removed.settings.owner(), -1);
         self.quiet.remove(id);
-        self.spent_credentials.extend(removed.sealed_credentials());
+        self.spent_notes.extend(removed.sealed_credentials());
         Some(removed)
     }
 
@@ -311,43 +325,12 @@ impl Registry {
     fn delete_tenant(&mut self, id: &Text) {
         self.unbind(id);
         if let Some(state) = self.tenants.remove(id) {
-            self.spent_credentials.extend(state.targets.values().filter_map(|target| target.sealed_credentials()));
+            self.spent_notes.extend(state.targets.values().filter_map(|target| target.sealed_credentials()));
+            self.keeping
+                .deleted_tenants
+                .extend(state.entry.settings.retention.map(|retention| (id.clone(), retention)));
         }
         self.deleted_tenants.insert(id.clone());
-    }
-
-    fn apply_to_replay(&mut self, event: &Event) {
-        let mut change =
-            |id: &Text, change: &dyn Fn(&mut Replay)| self.replays.get_mut(id).map(Arc::make_mut).map(change);
-        match &event.data {
-            Data::ReplayAdvanced(step) => change(&step.id, &|replay| {
-                replay.through = step.through;
-                replay.replayed += step.replayed;
-                replay.skipped += step.skipped;
-            }),
-            Data::ReplayFinished(named) => change(&named.id, &|replay| replay.state = ReplayState::Finished),
-            Data::ReplayCancelled(named) => change(&named.id, &|replay| replay.state = ReplayState::Cancelled),
-            Data::ReplayStarted(started) => {
-                let replay = Replay {
-                    tenant: event.tenant.clone(),
-                    by: event.by.clone(),
-                    started: event.position,
-                    started_at: event.at,
-                    sealed: started.sealed,
-                    state: ReplayState::Running,
-                    total: started.total,
-                    through: 0,
-                    replayed: 0,
-                    skipped: 0,
-                };
-                self.replays.insert(started.id.clone(), Arc::new(replay));
-                let own = || self.replays_of(event.tenant.as_ref());
-                let oldest = own().nth(REPLAYS).and(own().find(|(_, replay)| replay.state != ReplayState::Running));
-                let oldest = oldest.map(|(id, _)| id.clone());
-                oldest.and_then(|id| self.replays.remove(&id)).map(drop)
-            }
-            _ => None,
-        };
     }
 }
 

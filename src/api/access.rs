@@ -15,6 +15,9 @@ use super::input::Parameters;
 use crate::problem::Problem;
 use crate::serve::Node;
 
+/// These answer while the store is away, which is when they are needed.
+const ABOUT_THIS_NODE: [&str; 3] = ["/metrics", "/v1/actors", "/v1/nodes"];
+
 #[derive(Clone, Copy)]
 pub enum Right {
     /// Deliveries' summaries, events, statistics and configuration.
@@ -23,11 +26,12 @@ pub enum Right {
     ReadPayloads,
     /// Routes, targets and replays.
     Steer,
-    /// Sources, secrets and tokens.
+    /// Sources, secrets, tokens and erasure.
     Own,
     ReadTokens,
     Pull,
     ReadActors,
+    ReadHolds,
     ReadMetrics,
     /// Tenants, bindings, quotas, actors, and whatever else reaches beyond one tenant.
     Operate,
@@ -43,7 +47,7 @@ impl Right {
             Self::Own => &[Operator, Owner],
             Self::ReadTokens => &[Operator, Auditor, Owner],
             Self::Pull => &[Operator, Owner, Admin, Consumer],
-            Self::ReadActors => &[Operator, Auditor],
+            Self::ReadActors | Self::ReadHolds => &[Operator, Auditor],
             Self::ReadMetrics => &[Operator, Auditor, Metrics],
             Self::Operate => &[Operator],
         }
@@ -72,7 +76,11 @@ impl FromRequestParts<Arc<Node>> for Caller {
             .and_then(|header| header.split_once(' '))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
         let (_, token) = bearer.ok_or_else(|| unauthenticated("send a token as `Authorization: Bearer`"))?;
-        Self::identify(node, node.gateway().await?, token_hash(token.trim()))
+        let gateway = node.gateway().await?;
+        if !ABOUT_THIS_NODE.contains(&parts.uri.path()) {
+            gateway.sync().await?;
+        }
+        Self::identify(node, gateway, token_hash(token.trim()))
     }
 }
 
@@ -84,7 +92,7 @@ impl Caller {
     /// Hashes are compared, so the time taken says nothing about a token.
     fn identify(node: &Arc<Node>, gateway: &Arc<Gateway>, hash: Digest) -> Answer<Self> {
         let (node, gateway) = (node.clone(), gateway.clone());
-        if hash == node.admin_token {
+        if node.admin_token.get() == Some(&hash) {
             return Ok(Self {
                 node,
                 gateway,

@@ -20,6 +20,7 @@ use utoipa::ToSchema;
 
 use super::Answer;
 use super::access::{Caller, Right};
+use super::erasures::ErasureNote;
 use super::input::{Parameters, Path};
 use super::paging::{List, Paging};
 use crate::problem::Problem;
@@ -51,7 +52,7 @@ pub struct Summary {
 pub struct Detail {
     #[serde(flatten)]
     summary: Summary,
-    /// This and the next four are null for a role that may not read payloads.
+    /// This and the next four are null for a role that may not read payloads, and once they are erased.
     headers: Option<BTreeMap<String, String>>,
     query: Option<String>,
     content_type: Option<String>,
@@ -61,6 +62,7 @@ pub struct Detail {
     /// Other bodies that came under its id.
     variants: Vec<VariantView>,
     targets: Vec<SendView>,
+    erasure: Option<ErasureNote>,
     /// Why it failed.
     failure: Option<Text>,
     /// While it is pending: `route` or `send`.
@@ -93,6 +95,7 @@ impl Summary {
         let envelope =
             delivery.id_is_sealed.then(|| unless_damaged(ledger.envelope(delivery.into()))).transpose()?.flatten();
         let standing = as_of.and_then(|position| delivery.as_of(position)).unwrap_or(delivery.now());
+        let is_erased = delivery.erased.is_some_and(|erased| as_of.is_none_or(|as_of| erased <= as_of));
         Ok(Self {
             id: delivery.id,
             position: delivery.position(),
@@ -108,7 +111,7 @@ impl Summary {
             action: delivery.action.clone(),
             received_at: delivery.id.time(),
             payload_size: delivery.payload_size,
-            payload_state: "stored",
+            payload_state: if is_erased { "erased" } else { "stored" },
             status: standing.status,
             attempts: standing.attempts,
             duplicates: standing.duplicates,
@@ -119,7 +122,7 @@ impl Summary {
 impl Detail {
     fn new(ledger: &Ledger, delivery: &Delivery, shows_request: bool) -> Result<Self, Error> {
         let (mut summary, mut envelope, mut payload_sha256) = (Summary::new(ledger, delivery, None)?, None, None);
-        if shows_request {
+        if shows_request && delivery.erased.is_none() {
             envelope = unless_damaged(ledger.envelope(delivery.into()))?;
             payload_sha256 = unless_damaged(ledger.body_hash(delivery.into()))?;
             if envelope.is_none() || payload_sha256.is_none() {
@@ -146,6 +149,7 @@ impl Detail {
                 })
                 .collect(),
             targets,
+            erasure: delivery.erased.map(|erased| ErasureNote::at(ledger, erased, shows_request)).transpose()?,
             failure: delivery.failure.clone(),
             next_step,
             next_at,

@@ -100,6 +100,10 @@ impl<S: Send + Sync> FromRequest<S> for Input {
 }
 
 impl Input {
+    pub fn into_bytes(self) -> Bytes {
+        self.0
+    }
+
     /// The body is JSON whatever its content type says, and an empty one is an empty object.
     fn fields(&self) -> Answer<Map<String, Value>> {
         let json = self.0.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.0).trim_ascii();

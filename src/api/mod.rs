@@ -122,6 +122,7 @@ impl Service {
         let router = Router::from(routes())
             .fallback(async || Problem::not_found("path"))
             .method_not_allowed_fallback(async || Problem::wrong_method())
+            .layer(axum::middleware::from_fn_with_state(node.clone(), nodes::forward_to_duty))
             .layer(DefaultBodyLimit::max(BODY_BYTES));
         Self { router: router.with_state(node.clone()), node }
     }

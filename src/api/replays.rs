@@ -6,8 +6,8 @@ use axum::Json;
 use axum::response::{IntoResponse, Response};
 use hookledger_actors::search::Search;
 use hookledger_schemas::event::Reach;
+use hookledger_schemas::jobs::{Job, JobState};
 use hookledger_schemas::limits::TARGETS_PER_ROUTE;
-use hookledger_schemas::registry::{Replay, ReplayState};
 use hookledger_schemas::settings::{Invalid, Several};
 use hookledger_schemas::{Text, Time};
 use http::StatusCode;
@@ -66,24 +66,24 @@ pub struct DryRun {
 pub struct ReplayView {
     id: Text,
     tenant: Option<Text>,
-    state: ReplayState,
+    state: JobState,
     by: Text,
     started_at: Time,
     /// How many matched when it began.
     total: u64,
     replayed: u64,
-    /// Those that could not be: still pending, with no binding, of an unknown type, or of a deleted tenant.
+    /// Those that could not be: still pending, erased, with no binding, of an unknown type, or of a deleted tenant.
     skipped: u64,
 }
 
-fn view(id: &Text, replay: &Replay) -> ReplayView {
-    let Replay { tenant, state, by, started_at, total, replayed, skipped, .. } = replay.clone();
+fn view(id: &Text, replay: &Job) -> ReplayView {
+    let Job { tenant, state, by, started_at, total, done: replayed, skipped, .. } = replay.clone();
     ReplayView { id: id.clone(), tenant, state, by, started_at, total, replayed, skipped }
 }
 
 impl Caller {
-    fn reach_replay(&self, right: Right, id: &Text) -> Answer<Arc<Replay>> {
-        self.reach(right, "replay", self.gateway.registry().replays.get(id).cloned(), |replay| replay.tenant.as_ref())
+    fn reach_replay(&self, right: Right, id: &Text) -> Answer<Arc<Job>> {
+        self.reach(right, "replay", self.gateway.registry().replays.0.get(id).cloned(), |replay| replay.tenant.as_ref())
     }
 }
 
@@ -134,7 +134,7 @@ pub async fn start_replay(caller: Caller, parameters: Parameters, input: Input) 
 pub async fn list_replays(caller: Caller, parameters: Parameters) -> Answer<Json<List<ReplayView>>> {
     caller.need(Right::Read)?;
     let registry = caller.gateway.registry();
-    let replays = registry.replays.iter().filter(|(_, replay)| caller.sees(replay.tenant.as_ref()));
+    let replays = registry.replays.0.iter().filter(|(_, replay)| caller.sees(replay.tenant.as_ref()));
     Paging::only(parameters)?.by_name(replays, |id, replay| Ok(view(id, replay)))
 }
 

@@ -1,8 +1,86 @@
-//! `hookledger erase`.
+//! `hookledger erase`
+
+use std::time::Duration;
+
+use anyhow::ensure;
+use hookledger_schemas::DeliveryId;
+use http::Method;
+use serde_json::{Map, Value, json};
+
+use super::client::{Api, Connection, insist};
+use super::filter::Filter;
+use super::output::{self, Format, counted, plain, progress_bar};
+
+/// The gateway counts before it answers, and with `--contains` that reads every payload.
+const TIMEOUT: Duration = Duration::from_secs(3600);
+const POLL_PAUSE: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
-pub struct Options {}
+pub struct Options {
+    /// The delivery to erase; or give filters
+    #[arg(value_name = "ID", conflicts_with_all = ["Filter", "dry_run"])]
+    id: Option<DeliveryId>,
+    /// Why, for the record; it is sealed, not logged
+    #[arg(long, required_unless_present = "dry_run")]
+    reason: Option<String>,
+    /// Only count what would be erased
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    filter: Filter,
+    #[command(flatten)]
+    connection: Connection,
+}
 
-pub async fn run(_: Options) -> anyhow::Result<()> {
-    anyhow::bail!("not built yet")
+pub async fn run(options: Options) -> anyhow::Result<()> {
+    let given = options.filter.fields().into_iter().filter_map(|(name, value)| Some((name.into(), value?.into())));
+    let filter: Map<String, Value> = given.collect();
+    if filter.is_empty() && options.id.is_none() {
+        return Err(super::bad_usage("say what to erase: an id, or filters such as --tenant acme"));
+    }
+    let (api, reason) = (options.connection.open(TIMEOUT)?, &options.reason);
+    let say =
+        |answer: &Value, text: String| if options.format.json { output::json(answer) } else { output::line(text) };
+    if let Some(id) = options.id {
+        api.bytes(Method::DELETE, &format!("/v1/deliveries/{id}/payload"), Some(&json!({"reason": reason}))).await?;
+        return say(&json!({"id": id, "payload_state": "erased"}), format!("Erased the payload of {id}."));
+    }
+    let answer =
+        api.post("/v1/erasures", &json!({"filter": filter, "reason": reason, "dry_run": options.dry_run})).await?;
+    let answer = follow(&api, answer).await?;
+    let [total, erased, held, pending, unreadable] =
+        ["total", "erased", "held", "pending", "unreadable"].map(|field| count(&answer, field));
+    let payloads = |count| counted(count, "payload", "payloads");
+    let mut text = match options.dry_run {
+        true => format!(
+            "The filter matches {}: {held} under a legal hold, {pending} still pending. Nothing was erased.",
+            payloads(total)
+        ),
+        false => format!("Erased {}.", payloads(erased)),
+    };
+    if unreadable > 0 {
+        text +=
+            &format!(" {} could not be searched, being damaged; `hookledger verify` names them.", payloads(unreadable));
+    }
+    say(&answer, text)?;
+    ensure!(options.dry_run || answer["state"] == "finished", "the erasure was cancelled before its end");
+    ensure!(options.dry_run || held == 0, "legal holds keep {}", payloads(held));
+    Ok(())
+}
+
+fn count(erasure: &Value, field: &str) -> u64 {
+    erasure[field].as_u64().unwrap_or_default()
+}
+
+async fn follow(api: &Api, mut erasure: Value) -> anyhow::Result<Value> {
+    let (bar, path) = (progress_bar(count(&erasure, "total")), format!("/v1/erasures/{}", plain(&erasure["id"])));
+    while erasure["state"] == "running" {
+        bar.set_position(count(&erasure, "erased") + count(&erasure, "held"));
+        tokio::time::sleep(POLL_PAUSE).await;
+        erasure = insist(async || api.get(&path).await).await?;
+    }
+    bar.finish_and_clear();
+    Ok(erasure)
 }

@@ -7,7 +7,6 @@ use std::time::Instant;
 use anyhow::{Context, bail, ensure};
 use hookledger_actors::Ledger;
 use hookledger_schemas::event::Kind;
-use hookledger_store::Store;
 
 use super::output::{self, counted, progress_bar, remark};
 use crate::config::{ConfigArgument, DEFAULT_FILE};
@@ -57,7 +56,7 @@ pub fn rebuild(folders: &Folders) -> anyhow::Result<()> {
     let head = opened.store.head()?;
     let bar = progress_bar(head);
     let ledger =
-        Ledger::open(opened.store.clone(), opened.keyring, &projections, None, &mut |at| bar.set_position(at))?;
+        Ledger::open(opened.store.clone(), opened.keyring.clone(), &projections, None, &mut |at| bar.set_position(at))?;
     ledger.save()?;
     opened.store.close()?;
     bar.finish_and_clear();

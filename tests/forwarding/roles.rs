@@ -59,6 +59,18 @@ const TABLE: &[(&str, &str, &str, &str, u16)] = &[
     ("GET /v1/tokens?tenant=$", "", "", "operator auditor owner", 200),
     ("POST /v1/tokens", "", r#"{"name":"n","role":"viewer","tenant":"$"}"#, OWNERS, 201),
     ("DELETE /v1/tokens/{id}", "token", "", OWNERS, 204),
+    ("GET /v1/erasures", "", "", READERS, 200),
+    ("POST /v1/erasures", "", r#"{"filter":{"tenant":"$"},"dry_run":true}"#, OWNERS, 200),
+    ("GET /v1/erasures/{id}", "erasure", "", READERS, 200),
+    ("DELETE /v1/erasures/{id}", "erasure", "", OWNERS, 409),
+    ("DELETE /v1/deliveries/{id}/payload", "erased", "", OWNERS, 204),
+    ("GET /v1/retention", "", "", READERS, 200),
+    ("POST /v1/retention/confirm-clock", "", "", "operator", 200),
+    ("GET /v1/holds", "", "", "operator auditor", 200),
+    ("POST /v1/holds", "", r#"{"filter":{"source":"none"},"reason":"a case"}"#, "operator", 201),
+    ("GET /v1/holds/{id}", "hold", "", "operator auditor", 200),
+    ("DELETE /v1/holds/{id}", "hold", "", "operator", 204),
+    ("GET /v1/nodes", "", "", "operator auditor", 200),
     ("GET /v1/actors", "", "", "operator auditor", 200),
     ("POST /v1/actors/{name}/restart", "", "", "operator", 202),
     ("GET /metrics", "", "", "operator auditor metrics", 200),
@@ -69,6 +81,7 @@ const TABLE: &[(&str, &str, &str, &str, u16)] = &[
 struct Tenant {
     name: &'static str,
     delivery: String,
+    erased: String,
     replay: String,
 }
 
@@ -80,7 +93,8 @@ impl Tenant {
         gateway.put(&format!("/v1/tenants/{name}/targets/web"), web);
         let replay = gateway.act("/v1", "replays", json!({"filter": {"tenant": name}}))["id"].as_str().unwrap().into();
         gateway.once(&format!("/v1/replays/{replay}"), "/state", "finished");
-        Self { name, replay, delivery: gateway.deliver(name, "push", "{}") }
+        let [delivery, erased] = [(); 2].map(|()| gateway.deliver(name, "push", "{}"));
+        Self { name, replay, delivery, erased }
     }
 
     /// Makes sure that the object is there, whatever an earlier call did to it, and gives its id.
@@ -89,6 +103,15 @@ impl Tenant {
         match id {
             "delivery" => return gateway.settled(&self.delivery)["id"].as_str().unwrap().into(),
             "replay" => return self.replay.clone(),
+            "erased" => return self.erased.clone(),
+            "erasure" => {
+                let order = json!({"filter": {"tenant": name, "event_type": "none"}, "reason": "a request"});
+                return gateway.act("/v1", "erasures", order)["id"].as_str().unwrap().into();
+            }
+            "hold" => {
+                let order = json!({"filter": {"source": "none"}, "reason": "a case"});
+                return gateway.act("/v1", "holds", order)["id"].as_str().unwrap().into();
+            }
             "token" => return gateway.issue(json!({"role": "viewer", "tenant": name})).0,
             "$.spare" => gateway.put(&format!("/v1/sources/{own}"), json!({"provider": "github"})),
             "spare" if route.contains("routes") => {
@@ -133,7 +156,8 @@ fn each_route_admits_its_roles_and_hides_other_tenants() {
         for token in [None, Some("hl_unknown")] {
             assert_eq!(own.call(&gateway, token, route, id, body), 401, "{route} with {token:?}");
         }
-        let names_a_tenant = [route, body].concat().contains('$') || route.contains("{tenant}") || !id.is_empty();
+        let names_a_tenant =
+            [route, body].concat().contains('$') || route.contains("{tenant}") || !matches!(id, "" | "hold");
         // The operator comes last, since it deletes the tenant in the end.
         for (index, (role, token)) in ROLES.iter().zip(&tokens).enumerate().rev() {
             let may = allowed.split(' ').any(|name| name == *role);

@@ -202,8 +202,7 @@ fn credentials_are_erased_once_replaced_or_deleted() {
     let target = gateway.put("/v1/tenants/acme/targets/app", json!({"kind": "pull", "secret": "whsec_c2VjcmV0"}));
     gateway.api("DELETE", "/v1/tenants/acme", json!(null)).expect(204);
 
-    let erased: Vec<_> =
-        gateway.events("CredentialsErased").iter().map(|event| event["data"]["positions"].clone()).collect();
+    let erased: Vec<_> = gateway.events("NotesErased").iter().map(|event| event["data"]["positions"].clone()).collect();
     assert_eq!(erased, [json!([first["version"]]), json!([second["version"], target["version"]])]);
 }
 

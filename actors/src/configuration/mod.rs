@@ -1,17 +1,17 @@
 //! Changes to configuration, from the file and the API alike.
 
 mod credentials;
+mod file;
 mod prepare;
 
 use std::sync::Arc;
 
-use arc_swap::ArcSwap;
 pub use credentials::{Credentials, Hidden, Resolver, as_meant};
 use credentials::{TimedSecret, fresh_secret};
-use foldhash::HashMap;
+pub(crate) use file::Vault;
 use hookledger_schemas::command::{Command, Declined, Object};
 use hookledger_schemas::draft::{Draft, Occasion};
-use hookledger_schemas::event::{CredentialsErased, Data, Kind, Origin, TokenIssued};
+use hookledger_schemas::event::{Data, Kind, Origin, TokenIssued};
 use hookledger_schemas::limits::SECRETS;
 use hookledger_schemas::registry::Entry;
 use hookledger_schemas::settings::{AUTO_PROVIDER, Source, Token};
@@ -20,17 +20,7 @@ use hookledger_store::sha256;
 pub use prepare::Prepared;
 pub(crate) use prepare::{KnownEvents, known_events, rule_of};
 
-use crate::{Error, Gateway, Result, SYSTEM, clock};
-
-/// The `by` of what the file declares.
-const FILE: &str = "file";
-
-#[derive(Default)]
-pub(crate) struct Vault {
-    /// The file's credentials, which exist only in memory.
-    declared: ArcSwap<HashMap<Key, Arc<Credentials>>>,
-    one_eraser: tokio::sync::Mutex<()>,
-}
+use crate::{Error, Gateway, Result, clock};
 
 /// The hash under which a token is stored and looked up.
 pub fn token_hash(token: &str) -> Digest {
@@ -48,10 +38,10 @@ impl Gateway {
             (None, _) => Ok(Arc::default()),
             (Some(key), Origin::Api) => match self.ledger.note(entry.version, key) {
                 // They were replaced, and erased, since the caller looked.
-                Err(Error::Unreadable(_)) if self.ledger.is_note_erased(entry.version) => Err(Declined::Stale.into()),
+                Err(Error::Erased) => Err(Declined::Stale.into()),
                 opened => opened.map(Arc::new),
             },
-            (Some(key), Origin::File) => self.vault.declared.load().get(&key).cloned().ok_or(Declined::Stale.into()),
+            (Some(key), Origin::File) => self.vault.credentials(key).ok_or(Declined::Stale.into()),
         }
     }
 
@@ -62,24 +52,6 @@ impl Gateway {
             Err(Error::Declined(_)) if entry.origin == Origin::File => Ok(None),
             credentials => credentials.map(Some),
         }
-    }
-
-    /// Makes the ledger's configuration follow the file's. On an error the one in force stays.
-    pub async fn declare(self: &Arc<Self>, declared: Vec<Prepared>) -> Result<()> {
-        let (mut objects, mut fresh) = (Vec::new(), HashMap::default());
-        for Prepared { mut object, credentials } in declared {
-            fresh.extend(
-                self.name_credentials(&mut object, &credentials, Origin::File).map(|key| (key, Arc::new(credentials))),
-            );
-            objects.push(object);
-        }
-        // Both sets are needed until the change is known to have landed.
-        let mut both = HashMap::clone(&self.vault.declared.load());
-        both.extend(fresh.clone());
-        self.vault.declared.store(Arc::new(both));
-        self.reconfigure(Command::Declare(objects), Vec::new(), FILE).await?;
-        self.vault.declared.store(Arc::new(fresh));
-        Ok(())
     }
 
     /// `replaces` is the version of the object that the caller looked at, or none for a new one.
@@ -131,8 +103,11 @@ impl Gateway {
 
     fn name_credentials(&self, object: &mut Object, credentials: &Credentials, origin: Origin) -> Option<Key> {
         let (kind, tenant) = (object.kind().word(), object.tenant().cloned().unwrap_or_default());
+        let name = [kind.as_bytes(), tenant.as_bytes(), object.id().as_bytes()];
         let key = credentials.to_bytes().map(|bytes| {
-            self.ledger.key("credentials", &[kind.as_bytes(), tenant.as_bytes(), object.id().as_bytes(), &bytes])
+            let mut key = self.ledger.key("credentials", &[name[0], name[1], name[2], &bytes]);
+            key.0[..file::OWNER_BYTES].copy_from_slice(&self.ledger.key("owner", &name).0[..file::OWNER_BYTES]);
+            key
         });
         object.set_provenance(origin, key);
         key
@@ -141,7 +116,10 @@ impl Gateway {
     /// What the journal would answer now. Sealing stores a key for good, so it is not done for a change that is none.
     fn would_change(&self, command: &Command) -> Result<bool> {
         let mut draft = Draft::new(&self.ledger.projections, 0);
-        draft.execute(command, &Occasion { by: &Text::default(), now: clock::now(), random: 0 })??;
+        draft.execute(
+            command,
+            &Occasion { by: &Text::default(), now: clock::now(), random: 0, node: self.cluster.node },
+        )??;
         Ok(!draft.events().is_empty())
     }
 
@@ -149,21 +127,16 @@ impl Gateway {
         let may_remove = !matches!(command, Command::Save { replaces: None, .. });
         self.journal.command(command, parts, by).await?;
         if may_remove {
-            self.verifiers.kits.prune(&self.registry());
-            self.dispatch.prune(&self.registry());
-            // The change stands, and the watchdog tries the erasure again.
-            drop(self.erase_spent_credentials().await);
+            self.forget_removed();
+            // The change stands, and the retention actor tries the erasure again.
+            drop(self.erase_spent_notes().await);
         }
         Ok(())
     }
 
-    pub(crate) async fn erase_spent_credentials(self: &Arc<Self>) -> Result<()> {
-        let _turn = self.vault.one_eraser.lock().await;
-        let positions: Vec<_> = self.registry().spent_credentials.iter().copied().collect();
-        if positions.is_empty() {
-            return Ok(());
-        }
-        let erased = self.blocking(move |gateway| gateway.ledger.erase_notes(&positions).map(|()| positions));
-        self.record(None, Data::CredentialsErased(CredentialsErased { positions: erased.await? }), SYSTEM).await
+    /// Drops what is kept in memory of objects that have changed or gone.
+    pub(crate) fn forget_removed(&self) {
+        self.verifiers.kits.prune(&self.registry());
+        self.dispatch.prune(&self.registry());
     }
 }

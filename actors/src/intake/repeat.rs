@@ -23,6 +23,10 @@ enum Likeness {
 }
 
 fn compare(ledger: &Ledger, first: &Delivery, body: &[u8]) -> Result<Likeness> {
+    // With nothing left to compare it with, and no variant to be kept, the id alone decides.
+    if first.erased.is_some() {
+        return Ok(Likeness::Known);
+    }
     let mut likeness = Likeness::Other;
     for stored in Stored::all_of(first) {
         match unless_damaged(ledger.has_body(stored, body))? {
@@ -53,7 +57,8 @@ impl Gateway {
             return Ok(Reception::Refused(Rejection::ID_CONFLICT));
         }
         let variant = (likeness != Likeness::Known && first.variants.len() < VARIANTS).then_some(own);
-        let changes_something = variant.is_some() || nonce.is_some() || first.status() == Status::Failed;
+        let is_requeued = first.status() == Status::Failed && first.erased.is_none();
+        let changes_something = variant.is_some() || nonce.is_some() || is_requeued;
         if changes_something || !self.floods.counts_duplicate(&first) {
             let parts = if variant.is_some() { parts } else { Vec::new() };
             self.journal.command(Command::Repeat { delivery: first.id, variant, nonce }, parts, &kit.by).await?;

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 
-use crate::{Error, Gateway, Result, SYSTEM};
+use crate::{Error, Gateway, Ledger, Result, SYSTEM};
 
 /// Proposals that may wait at once. Ingress has permits of its own.
 const WAITING_PROPOSALS: usize = 8192;
@@ -22,6 +22,8 @@ const WAITING_PROPOSALS: usize = 8192;
 const ANSWER_TIME: Duration = Duration::from_secs(20);
 /// The writing thread is then let go, and with it the memory that its allocator holds on to.
 const THREAD_IDLE: Duration = Duration::from_millis(200);
+/// Time for the journal to adopt an append of its own, which needs no following.
+const OWN_APPEND: Duration = Duration::from_millis(2);
 const INSIST_PAUSE: Duration = Duration::from_millis(250);
 
 pub(crate) type Answers = SmallVec<[std::result::Result<Answer, Declined>; 1]>;
@@ -36,15 +38,18 @@ pub(crate) struct Journal {
     pub inbox: Inbox,
     /// The position up to which queries see the log.
     pub head: watch::Sender<Position>,
+    /// How far the store has said that the log goes.
+    appended: watch::Receiver<Position>,
     permits: Arc<Semaphore>,
     /// A killed actor's thread finishes its batch before its successor's begins.
     writer: Mutex<writer::Writer>,
 }
 
 impl Journal {
-    pub fn new(head: Position) -> Self {
+    pub fn new(ledger: &Ledger) -> Self {
+        let (head, appended) = (watch::Sender::new(ledger.projections.head()), ledger.store.follow());
         let permits = Arc::new(Semaphore::new(WAITING_PROPOSALS));
-        Self { inbox: Inbox::default(), head: watch::Sender::new(head), permits, writer: Mutex::default() }
+        Self { inbox: Inbox::default(), head, appended, permits, writer: Mutex::default() }
     }
 
     /// Returns once no batch is being written.
@@ -105,6 +110,17 @@ impl Journal {
     pub async fn flush(&self) {
         drop(self.propose(Vec::new(), Vec::new(), SYSTEM, Urgency::Now).await);
     }
+}
+
+/// The follower actor's work: has the journal fold what other nodes append.
+pub(crate) async fn follow(gateway: Arc<Gateway>) -> Result<()> {
+    let (mut appended, known) = (gateway.journal.appended.clone(), gateway.ledger.projections.head());
+    let head = *appended.wait_for(|head| *head > known).await.map_err(Error::unavailable)?;
+    tokio::time::sleep(OWN_APPEND).await;
+    if head > gateway.ledger.projections.head() && gateway.sync().await.is_err() {
+        tokio::time::sleep(INSIST_PAUSE).await;
+    }
+    Ok(())
 }
 
 /// The journal actor's work. Batches are cut here and written on a thread that may block. Under load this task gets

@@ -12,8 +12,13 @@ use super::{Answers, Proposal};
 use crate::ingest::{MOST_UNSAVED_EVENTS, SAVE_AFTER_EVENTS};
 use crate::{Error, Gateway, Result, clock};
 
-/// How often a batch is decided again after a conflict, or after an unknown outcome that did not land.
-const ROUNDS: usize = 3;
+/// A batch that other nodes keep getting ahead of is decided again for this long.
+const CONTENTION_WAIT: Duration = Duration::from_secs(8);
+/// After another node's append, turns are taken for this long.
+const TURN_TAKING: Duration = Duration::from_millis(250);
+/// How often an append whose outcome is unknown is made again, in order to find out.
+const REPEATS: usize = 3;
+const REPEAT_PAUSE: Duration = Duration::from_millis(50);
 const LAG_WAIT: Duration = Duration::from_secs(5);
 const LAG_POLL: Duration = Duration::from_millis(2);
 
@@ -21,6 +26,8 @@ const LAG_POLL: Duration = Duration::from_millis(2);
 pub(super) struct Writer {
     /// The log may hold events that the projections lack.
     may_be_behind: bool,
+    /// When an append of another node was last seen.
+    contended_at: Option<Instant>,
     /// The last failure logged, so that a lasting one costs one line.
     trouble: Option<String>,
 }
@@ -48,14 +55,20 @@ impl Writer {
 
     /// The inner error is why the proposals that are left in the batch have no answer.
     fn commit(&mut self, gateway: &Gateway, batch: &mut Vec<Proposal>) -> Result<Result<()>> {
-        let mut space = Space::Ordinary;
-        for _ in 0..ROUNDS {
-            if let Err(error) = self.catch_up(gateway).and_then(|()| wait_for_ingest(gateway)) {
-                return Ok(Err(error));
-            }
+        let (began, mut space, mut is_current) = (Instant::now(), Space::Ordinary, !gateway.ledger.is_shared());
+        while began.elapsed() < CONTENTION_WAIT {
+            let may_append = batch.iter().any(|proposal| !proposal.commands.is_empty());
+            self.may_be_behind |= !may_append && !is_current;
+            is_current |= self.may_be_behind;
+            let has_turn = match self.get_ready(gateway, may_append) {
+                Ok(has_turn) => has_turn,
+                Err(error) => return Ok(Err(error)),
+            };
             let head = gateway.ledger.projections.head();
             let Decided { changes, mut entries, answers, loans } = decide(gateway, batch)?;
-            let appended = self.append(gateway, head, &entries, space);
+            // An answer that comes with no event must not rest on a stale state either: an empty append checks the head.
+            let is_idle = entries.is_empty() && is_current && !has_turn;
+            let appended = if is_idle { Ok(()) } else { self.append(gateway, head, &entries, space) };
             for (proposal, entry) in loans {
                 batch[proposal].parts = std::mem::take(&mut entries[entry].parts);
             }
@@ -70,7 +83,10 @@ impl Writer {
                     batch.iter_mut().zip(answers).for_each(|(proposal, answers)| proposal.answer(Ok(answers)));
                     return Ok(Ok(()));
                 }
-                Err(AppendError::Conflict | AppendError::Unknown(_)) => {}
+                Err(AppendError::Conflict) => {
+                    self.may_be_behind |= entries.is_empty() || has_turn || !gateway.ledger.is_shared();
+                    self.contended_at = Some(Instant::now());
+                }
                 Err(AppendError::Full) if space == Space::Ordinary => {
                     let mut ordinary: Vec<_> = batch.extract_if(.., |proposal| !may_use_reserve(proposal)).collect();
                     self.refuse(&mut ordinary, &Error::unavailable(AppendError::Full));
@@ -82,7 +98,8 @@ impl Writer {
         Ok(Err(Error::unavailable("the log did not take the batch")))
     }
 
-    /// After a conflict or an unknown outcome, looks for the batch in the log: that is what makes any back end safe.
+    /// Settles an unknown outcome by making the very same append again: that is what makes any back end safe. A batch
+    /// that was decided anew could land beside the first, should that one come through late.
     fn append(
         &mut self,
         gateway: &Gateway,
@@ -90,30 +107,54 @@ impl Writer {
         entries: &[Entry],
         space: Space,
     ) -> std::result::Result<(), AppendError> {
-        if entries.is_empty() {
-            return Ok(());
-        }
-        let (store, began) = (&gateway.ledger.store, Instant::now());
-        let appended = store.append(head, entries, space);
-        gateway.metrics.appended(entries.len(), began.elapsed(), appended.is_ok());
-        let Err(doubt @ (AppendError::Conflict | AppendError::Unknown(_))) = appended else { return appended };
+        let attempt = || {
+            let began = Instant::now();
+            let appended = gateway.ledger.store.append(head, entries, space);
+            gateway.metrics.appended(entries.len(), began.elapsed(), &appended);
+            appended
+        };
+        let doubt = match attempt() {
+            Err(doubt @ AppendError::Unknown(_)) => doubt,
+            certain => return certain,
+        };
         self.note_trouble(&doubt.to_string());
         self.distrust();
-        // A batch lands whole or not at all, and its first line holds a position and a time of its own.
-        match store.head().and_then(|_| store.read(head, 1)) {
-            Ok(tail) if tail.first().is_some_and(|record| record.line == entries[0].line) => Ok(()),
-            Ok(_) => Err(doubt),
-            // Deciding again could record the batch twice.
-            Err(error) => Err(AppendError::Failed(format!("{doubt}, and the log cannot be read again: {error}"))),
+        for repeat in 0..REPEATS {
+            std::thread::sleep(REPEAT_PAUSE * repeat as u32);
+            match attempt() {
+                Ok(()) => return Ok(()),
+                Err(AppendError::Conflict) => match gateway.ledger.holds(head, entries) {
+                    Ok(true) if !entries.is_empty() => return Ok(()),
+                    Ok(_) => return Err(AppendError::Conflict),
+                    Err(_) => {}
+                },
+                Err(_) => {}
+            }
         }
+        Err(doubt)
     }
 
-    fn catch_up(&mut self, gateway: &Gateway) -> Result<()> {
-        if self.may_be_behind {
-            gateway.ledger.catch_up(|news| gateway.announce(news))?;
-            self.may_be_behind = false;
+    /// Folds what other nodes have appended. Says whether it has taken a turn, which the next append ends.
+    fn get_ready(&mut self, gateway: &Gateway, may_append: bool) -> Result<bool> {
+        wait_for_ingest(gateway)?;
+        let (ledger, known) = (&gateway.ledger, gateway.ledger.projections.head());
+        let is_contended = self.contended_at.is_some_and(|at| at.elapsed() < TURN_TAKING);
+        let turn = ledger.store.sharing().filter(|_| may_append && is_contended).inspect(|store| store.wait_for_turn());
+        let head = if self.may_be_behind { ledger.store.head()? } else { *gateway.journal.appended.borrow() };
+        if self.may_be_behind && head < known {
+            tracing::error!(head, known, "the log has gone back, so what this node has folded no longer holds");
+            gateway.actors.given_up.cancel();
+            return Err(Error::unavailable("the log has gone back"));
         }
-        Ok(())
+        if head > known || (turn.is_some() && !self.may_be_behind) {
+            ledger.catch_up(head, |news| {
+                self.contended_at = Some(Instant::now());
+                gateway.announce(news);
+                wait_for_ingest(gateway)
+            })?;
+        }
+        self.may_be_behind = false;
+        Ok(turn.is_some())
     }
 
     fn refuse(&mut self, batch: &mut [Proposal], error: &Error) {
@@ -153,9 +194,10 @@ fn decide(gateway: &Gateway, batch: &mut [Proposal]) -> Result<Decided> {
     let mut draft = Draft::new(&gateway.ledger.projections, commands);
     let (mut entries, mut loans) = (Vec::with_capacity(commands), Vec::with_capacity(batch.len()));
     let mut answers = Vec::with_capacity(batch.len());
-    let now = clock::now();
+    let (now, node) = (clock::now(), gateway.cluster.node);
     for (index, proposal) in batch.iter_mut().enumerate() {
-        let execute = |command| draft.execute(command, &Occasion { by: &proposal.by, now, random: fastrand::u32(..) });
+        let execute =
+            |command| draft.execute(command, &Occasion { by: &proposal.by, now, random: fastrand::u32(..), node });
         answers.push(proposal.commands.iter().map(execute).collect::<std::result::Result<Answers, _>>()?);
         for event in &draft.events()[entries.len()..] {
             let mut parts = Vec::new();
@@ -169,15 +211,26 @@ fn decide(gateway: &Gateway, batch: &mut [Proposal]) -> Result<Decided> {
     Ok(Decided { changes: draft.finish(), entries, answers, loans })
 }
 
-/// On a full disk, work already taken on can still be settled, read and stopped.
+/// On a full disk, work already taken on can still be settled, read, stopped and erased.
 fn may_use_reserve(proposal: &Proposal) -> bool {
     proposal.commands.iter().all(|command| match command {
         Command::Route { .. } | Command::StartSend { .. } | Command::ReportTry { .. } | Command::Abandon { .. } => true,
         Command::CancelReplay { .. } | Command::Delete { .. } | Command::Declare(_) => true,
+        Command::Erase { .. } | Command::Expire { .. } | Command::AdvanceErasure(_) => true,
         Command::Record { data, .. } => matches!(
             data,
             Data::PayloadRead(_)
-                | Data::CredentialsErased(_)
+                | Data::NotesErased(_)
+                | Data::PayloadsDestroyed(_)
+                | Data::ErasureStarted(_)
+                | Data::ErasureFinished(_)
+                | Data::ErasureCancelled(_)
+                | Data::HoldPlaced(_)
+                | Data::HoldReleased(_)
+                | Data::ClockJumped(_)
+                | Data::ClockConfirmed(_)
+                | Data::LeaseTaken(_)
+                | Data::WorkResumed(_)
                 | Data::ActorRestarted(_)
                 | Data::WorkFellOverdue(_)
                 | Data::SourceWentQuiet(_)

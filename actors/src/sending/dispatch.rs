@@ -67,6 +67,12 @@ impl Desk {
         Self { actor: None, lanes: HashMap::default(), share: Arc::new(share) }
     }
 
+    fn dismiss(&mut self) {
+        if let Some(actor) = self.actor.take() {
+            actor.stop(Some(IDLE.into()));
+        }
+    }
+
     fn lane(&mut self, queue: Queue) -> &Arc<Lane> {
         self.lanes.entry(queue).or_insert_with_key(|queue| {
             let lane = Arc::new(Lane {
@@ -132,7 +138,7 @@ impl Dispatch {
     pub(super) fn take_over(&self, tenant: &Text, actor: ActorRef<Notice>) -> Vec<Arc<Lane>> {
         let mut desks = self.desks.lock();
         let desk = desks.entry(tenant.clone()).or_insert_with(Desk::new);
-        desk.actor = None;
+        desk.dismiss();
         // An actor stops when its last lane does, so it needs one.
         desk.lane(Queue::routing(tenant));
         desk.actor = Some(actor);
@@ -148,12 +154,26 @@ impl Dispatch {
         }
         let Some(desk) = desks.get_mut(&lane.queue.tenant) else { return true };
         desk.lanes.remove(&lane.queue);
-        if desk.lanes.is_empty()
-            && let Some(Desk { actor: Some(actor), .. }) = desks.remove(&lane.queue.tenant)
-        {
-            actor.stop(Some(IDLE.into()));
+        if desk.lanes.is_empty() {
+            desk.dismiss();
+            desks.remove(&lane.queue.tenant);
         }
         true
+    }
+
+    /// Ends every lane at once, and forgets the circuits: the sending is another node's now, or begins afresh.
+    pub fn stand_down(&self) {
+        for (_, mut desk) in self.desks.lock().drain() {
+            desk.dismiss();
+            // A consumer that waits on a lane is told to go elsewhere.
+            desk.lanes.values().for_each(|lane| lane.bell.send_replace(()));
+        }
+        self.vitals.lock().clear();
+    }
+
+    /// For an actor that finds, on starting, that this node does not send.
+    pub(super) fn close_desk(&self, tenant: &Text) {
+        self.desks.lock().remove(tenant);
     }
 
     pub(super) fn vitals(&self, queue: &Queue) -> Arc<Mutex<Vitals>> {
@@ -168,6 +188,10 @@ impl Dispatch {
     pub fn open_circuits(&self) -> usize {
         let now = clock::now();
         self.vitals.lock().values().filter(|vitals| vitals.lock().is_cut_off(now)).count()
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stopping.is_cancelled()
     }
 
     /// Returns once the tries in progress have ended and are on record. No new ones begin.

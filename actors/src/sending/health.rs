@@ -17,12 +17,11 @@ use utoipa::ToSchema;
 
 use super::kit::Kit;
 use super::tries::exchange;
-use crate::sealed::fresh_name;
+use crate::sealed::{checked_reason, fresh_name};
 use crate::{Error, Gateway, Result, clock};
 
 /// Timers are no finer than a millisecond, so a fast rate needs a little slack to be reached.
 const RATE_BURST: Span = Span(10);
-const LONGEST_REASON: usize = 1024;
 
 /// Kept in memory only: after a start every circuit is closed, and nothing is contacted until there is work.
 #[derive(Default)]
@@ -166,7 +165,7 @@ words! {
 #[derive(Serialize, ToSchema)]
 pub struct Health {
     status: Condition,
-    /// A failure category, `refused`, `credentials_unreadable`, `paused`, `disabled` or `left_the_file`.
+    /// A failure category, `refused`, `credentials_unreadable`, `paused`, `disabled`, `restored` or `left_the_file`.
     code: Option<&'static str>,
     /// A moving average.
     latency_ms: Option<f64>,
@@ -260,10 +259,8 @@ impl Gateway {
         reason: Option<String>,
         by: &str,
     ) -> Result<()> {
-        let reason = reason.filter(|reason| !reason.trim().is_empty());
+        let reason = checked_reason(reason)?;
         Invalid::unless(act != Act::Reset || reason.is_some(), "reason", "a reset needs one")?;
-        let fits = reason.as_ref().is_none_or(|reason| reason.len() <= LONGEST_REASON);
-        Invalid::unless(fits, "reason", format_args!("must be {LONGEST_REASON} bytes or fewer"))?;
         let sealed = reason.as_ref().map(|_| fresh_name());
         let seal = move |gateway: &Self| sealed.map_or(Ok(Vec::new()), |name| gateway.ledger.seal_note(name, &reason));
         let event = match act {

@@ -90,7 +90,7 @@ impl Kit {
         traceparent: &str,
     ) -> Result<std::result::Result<Message, &'static str>> {
         match catch_unwind(AssertUnwindSafe(|| self.compose(ledger, job, traceparent))) {
-            Ok(Err(Error::Unreadable(_))) => Ok(Err(PAYLOAD_UNREADABLE)),
+            Ok(Err(Error::Unreadable(_) | Error::Erased)) => Ok(Err(PAYLOAD_UNREADABLE)),
             Ok(composed) => composed,
             Err(_) => Ok(Err(PANICKED)),
         }

@@ -95,6 +95,9 @@ impl Gateway {
                 Declined::conflict("not_a_pull_target", "only a target of the kind `pull` can be pulled from").into()
             );
         }
+        if !self.cluster.is_sure_of_duty() {
+            return Err(Declined::NotOnDuty.into());
+        }
         Ok((self.dispatch.lane(&self.actors, Queue::sending(tenant, id, entry.created)), entry))
     }
 

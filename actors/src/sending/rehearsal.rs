@@ -71,7 +71,7 @@ impl Ledger {
             if screened != Some(false) {
                 rehearsal.payloads_read += 1;
                 item.error = match self.preview(&rule, &templates, &delivery, &mut item) {
-                    Err(Error::Unreadable(_)) => Some(PAYLOAD_UNREADABLE),
+                    Err(Error::Unreadable(_) | Error::Erased) => Some(PAYLOAD_UNREADABLE),
                     previewed => previewed?.err().map(|error| error.code()),
                 };
             }

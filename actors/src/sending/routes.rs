@@ -97,7 +97,7 @@ impl RouteBook {
         let Fault(reason, route) = match assigned {
             Ok(Ok(Ok(targets))) => return Ok(Plan::Send { routes_version: tenant.routes_version, targets }),
             Ok(Ok(Err(fault))) => fault,
-            Ok(Err(Error::Unreadable(_))) => Fault(PAYLOAD_UNREADABLE, None),
+            Ok(Err(Error::Unreadable(_) | Error::Erased)) => Fault(PAYLOAD_UNREADABLE, None),
             Ok(Err(error)) => return Err(error),
             Err(_) => Fault(PANICKED, None),
         };

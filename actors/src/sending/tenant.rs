@@ -55,7 +55,18 @@ impl Actor for TenantActor {
     }
 
     async fn post_start(&self, myself: ActorRef<Notice>, lanes: &mut JoinSet<()>) -> Result<(), ActorProcessingErr> {
-        let inherited = self.gateway.dispatch.take_over(&self.tenant, myself.clone());
+        let (cluster, dispatch) = (&self.gateway.cluster, &self.gateway.dispatch);
+        let inherited = cluster.with_duty(|is_on_duty| match is_on_duty {
+            true => Some(dispatch.take_over(&self.tenant, myself.clone())),
+            false => {
+                dispatch.close_desk(&self.tenant);
+                None
+            }
+        });
+        let Some(inherited) = inherited else {
+            myself.stop(Some(crate::supervisor::IDLE.into()));
+            return Ok(());
+        };
         if inherited.iter().any(|lane| lane.picker.lock().has_taken_any()) {
             // A predecessor's outcomes may still be on their way, and what they settle must not be sent again.
             self.gateway.journal.flush().await;

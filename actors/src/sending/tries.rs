@@ -20,7 +20,7 @@ use crate::journal::Urgency;
 use crate::{Gateway, Result, clock, trace};
 
 const LARGE_BYTES: u64 = 256 << 10;
-/// A payload this near the log's head is in the page cache, so reading it does not block.
+/// A payload this near the log's head is in the page cache of a local store, so reading it does not block.
 const FRESH_EVENTS: u64 = 20_000;
 /// How long a send waits after the target refused it as it refuses all. The circuit sets the real pace.
 const EXCUSED_WAIT: Span = Span::seconds(1);
@@ -88,7 +88,8 @@ impl Job {
         span.set("hookledger.delivery", self.delivery.id);
         span.set("hookledger.target", &self.send().assignment.target);
         let traceparent = span.traceparent(parent).unwrap_or_else(|| trace::untraced(self.delivery.id));
-        let is_quick = self.delivery.payload_size < LARGE_BYTES
+        let is_quick = !gateway.ledger.is_shared()
+            && self.delivery.payload_size < LARGE_BYTES
             && gateway.ledger.projections.head() - self.delivery.position() < FRESH_EVENTS
             && !kit.has_template(self);
         if is_quick {
@@ -128,7 +129,9 @@ impl Lane {
         let is_ready = |(id, entry): (&Text, &Arc<Entry<Target>>)| {
             entry.version == kit.entry.version && registry.hold_on(&queue.tenant, id, entry).is_none()
         };
-        !gateway.dispatch.stopping.is_cancelled() && queue.target().zip(registry.target_of(queue)).is_some_and(is_ready)
+        gateway.cluster.is_sure_of_duty()
+            && !gateway.dispatch.stopping.is_cancelled()
+            && queue.target().zip(registry.target_of(queue)).is_some_and(is_ready)
     }
 }
 

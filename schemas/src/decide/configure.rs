@@ -5,12 +5,11 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::{Decided, Decision};
-use crate::command::{Declined, Object};
+use crate::command::{Declaration, Declined, Object};
 use crate::draft::Draft;
 use crate::event::{Data, Event, Kind, LedgerCreated, Named, Origin, Saved, Withdrawn};
-use crate::limits::REPLAYS;
-use crate::registry::{Entry, Registry, ReplayState};
-use crate::settings::{BUILT_IN_SOURCES, Invalid, Quota, TargetKind, Tenant};
+use crate::registry::{Entry, Registry};
+use crate::settings::{BUILT_IN_SOURCES, Invalid, Quota, Tenant};
 use crate::{DEFAULT_TENANT, Key, Position, Text, Time};
 
 /// What the checks need to know of an object that exists, whatever its kind.
@@ -57,7 +56,7 @@ impl Object {
         }
     }
 
-    fn event(&self) -> Data {
+    pub fn event(&self) -> Data {
         match self.clone() {
             Self::Tenant(saved) => Data::TenantSaved(saved),
             Self::Source(saved) => Data::SourceSaved(saved),
@@ -99,8 +98,12 @@ pub(super) fn save(state: &Draft, object: &Object, replaces: Option<Position>) -
     Ok(decision)
 }
 
-pub(super) fn declare(registry: &Registry, head: Position, objects: &[Object]) -> Result<Decision, Declined> {
-    let mut decision = withdrawals(registry, objects);
+pub(super) fn declare(registry: &Registry, head: Position, file: &Declaration) -> Result<Decision, Declined> {
+    let objects = &file.objects;
+    let mut decision = if file.is_disputed { Decision::nothing() } else { withdrawals(registry, objects) };
+    if !file.is_disputed && file.retention != registry.keeping.deployment {
+        decision = decision.and(None, Data::RetentionSet(file.retention));
+    }
     let is_changed = |object: &Object| !object.existing(registry).is_some_and(|existing| existing.is_unchanged);
     let changed: Vec<_> = objects.iter().enumerate().filter(|(_, object)| is_changed(object)).collect();
     decision.events.extend(changed.iter().map(|(_, object)| (object.tenant().cloned(), object.event())));
@@ -115,7 +118,8 @@ pub(super) fn declare(registry: &Registry, head: Position, objects: &[Object]) -
 /// Checks that what a file declares is whole by itself: that a new ledger would take it.
 pub fn check_declarations(objects: &[Object]) -> Result<(), Declined> {
     let created = Data::LedgerCreated(LedgerCreated { ledger: Default::default(), environment: Text::default() });
-    declare(&outcome(&Registry::default(), 0, &Decision::event(None, created)), 1, objects).map(drop)
+    let file = Declaration { objects: objects.to_vec(), ..Declaration::default() };
+    declare(&outcome(&Registry::default(), 0, &Decision::event(None, created)), 1, &file).map(drop)
 }
 
 fn withdrawals(registry: &Registry, objects: &[Object]) -> Decision {
@@ -195,11 +199,11 @@ fn check(registry: &Registry, object: &Object) -> Result<(), Declined> {
     }
 }
 
-fn check_tenant(registry: &Registry, tenant: &str) -> Result<(), Declined> {
+pub(super) fn check_tenant(registry: &Registry, tenant: &str) -> Result<(), Declined> {
     Ok(Invalid::unless(registry.tenants.contains_key(tenant), "tenant", format_args!("there is no tenant {tenant}"))?)
 }
 
-fn check_room(registry: &Registry, tenant: Option<&Text>) -> Result<(), Declined> {
+pub(super) fn check_room(registry: &Registry, tenant: Option<&Text>) -> Result<(), Declined> {
     let Some((tenant, state)) = tenant.and_then(|tenant| registry.tenants.get_key_value(tenant)) else { return Ok(()) };
     match registry.quotas(tenant).objects {
         Some(most) if state.objects() >= most => {
@@ -244,28 +248,4 @@ pub(super) fn delete(registry: &Registry, kind: Kind, tenant: Option<&Text>, id:
         }
     }
     Ok(decision.and(tenant, event(named(id))))
-}
-
-pub(super) fn record(registry: &Registry, tenant: Option<&Text>, data: &Data) -> Decided {
-    let target = |id: &Text| tenant.and_then(|tenant| registry.target(tenant, id));
-    let running_replays = || registry.replays_of(tenant).filter(|(_, job)| job.state == ReplayState::Running).count();
-    match data {
-        Data::LedgerCreated(_) if registry.ledger.is_some() => return Err(Declined::Stale.into()),
-        Data::TokenIssued(issued) => {
-            tenant.map_or(Ok(()), |tenant| check_tenant(registry, tenant))?;
-            if let Some(id) = &issued.token.target {
-                let is_pull = target(id).is_some_and(|target| target.settings.kind == TargetKind::Pull);
-                Invalid::unless(is_pull, "target", format_args!("the tenant has no pull target {id}"))?;
-            }
-            check_room(registry, tenant)?;
-        }
-        Data::ReplayStarted(_) if running_replays() >= REPLAYS => {
-            return Err(Declined::conflict("too_many_replays", format_args!("{REPLAYS} replays are running")).into());
-        }
-        Data::TargetPaused(act) | Data::TargetResumed(act) | Data::CircuitReset(act) => {
-            target(&act.target).ok_or(Declined::NotFound("target"))?;
-        }
-        _ => {}
-    }
-    Ok(Decision::event(tenant, data.clone()))
 }

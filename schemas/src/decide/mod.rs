@@ -1,7 +1,9 @@
 //! From a command and the current state to events.
 
 mod configure;
+mod erase;
 mod receive;
+mod record;
 mod replay;
 mod send;
 
@@ -69,6 +71,9 @@ impl From<StateError> for Stop {
 type Decided = Result<Decision, Stop>;
 
 pub(crate) fn decide(state: &Draft, command: &Command, occasion: &Occasion) -> Decided {
+    if command.needs_lease() && state.registry().lease.node != occasion.node {
+        return Err(Declined::NotOnDuty.into());
+    }
     match command {
         Command::Receive(arrival) => receive::receive(state, arrival, occasion),
         Command::Repeat { delivery, variant, nonce } => {
@@ -89,10 +94,13 @@ pub(crate) fn decide(state: &Draft, command: &Command, occasion: &Occasion) -> D
             replay::advance(state, id, *after, *through, orders, *last)
         }
         Command::CancelReplay { id } => replay::cancel(state.registry(), id),
+        Command::Erase { delivery, holds_version, reason } => erase::one(state, *delivery, *holds_version, *reason),
+        Command::Expire { deliveries, holds_version, now } => erase::expire(state, deliveries, *holds_version, *now),
+        Command::AdvanceErasure(page) => erase::advance(state, page),
         Command::Save { object, replaces } => configure::save(state, object, *replaces),
         Command::Delete { kind, tenant, id } => configure::delete(state.registry(), *kind, tenant.as_ref(), id),
-        Command::Declare(objects) => Ok(configure::declare(state.registry(), state.head(), objects)?),
-        Command::Record { tenant, data } => configure::record(state.registry(), tenant.as_ref(), data),
+        Command::Declare(file) => Ok(configure::declare(state.registry(), state.head(), file)?),
+        Command::Record { tenant, data } => record::record(state.registry(), tenant.as_ref(), data),
     }
 }
 

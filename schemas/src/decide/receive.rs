@@ -4,7 +4,7 @@ use super::{Decided, Decision, Stop, existing};
 use crate::command::{Answer, Arrival, Declined};
 use crate::draft::{Draft, Occasion};
 use crate::event::{Data, Duplicated, Received, Status, Variant};
-use crate::limits::{NONCE_WINDOW, VARIANTS};
+use crate::limits::{CLOCK_SKEW, NONCE_WINDOW, VARIANTS};
 use crate::registry::{Account, Registry};
 use crate::settings::{Quota, Source};
 use crate::{DeliveryId, Key, Span, Text, Time};
@@ -65,11 +65,12 @@ pub(super) fn repeat(
     check_nonce(state, &delivery.source, nonce, now)?;
     let tenant = delivery.tenant.as_ref();
     let has_tenant = tenant.is_some_and(|tenant| state.registry().tenants.contains_key(tenant));
+    let is_stored = delivery.erased.is_none();
     let duplicated = Duplicated {
         delivery: Some(id),
         count: 1,
-        requeued: delivery.status() == Status::Failed && has_tenant,
-        variant: variant.filter(|_| delivery.variants.len() < VARIANTS),
+        requeued: delivery.status() == Status::Failed && has_tenant && is_stored,
+        variant: variant.filter(|_| is_stored && delivery.variants.len() < VARIANTS),
         nonce,
     };
     Ok(Decision::event(tenant, Data::DeliveryDuplicated(duplicated)))
@@ -77,8 +78,8 @@ pub(super) fn repeat(
 
 fn check_nonce(state: &Draft, source: &str, nonce: Option<Key>, now: Time) -> Result<(), Stop> {
     let Some(used) = nonce.map(|nonce| state.sighting(nonce)).transpose()?.flatten() else { return Ok(()) };
-    // A nonce is remembered for as long as its timestamp can be good: twice the tolerance, in whole seconds.
+    // A nonce is remembered for as long as its timestamp can be good: twice the tolerance, by any node's clock.
     let tolerance = state.registry().sources.get(source).and_then(|source| source.settings.tolerance);
     let window = NONCE_WINDOW.max(Span(2 * tolerance.unwrap_or_default().0));
-    if now.seconds() <= (used.at + window).seconds() { Err(Declined::UsedNonce.into()) } else { Ok(()) }
+    if now <= used.at + window + CLOCK_SKEW { Err(Declined::UsedNonce.into()) } else { Ok(()) }
 }

@@ -4,13 +4,16 @@ use super::{Decided, Decision, Stop, destination, existing};
 use crate::command::{Declined, ReplayOrder};
 use crate::draft::Draft;
 use crate::event::{Data, Named, Reach, ReplayAdvanced, Replayed, Status};
-use crate::registry::{Registry, Replay, ReplayState};
+use crate::registry::Registry;
 use crate::settings::Invalid;
 use crate::{Position, Text};
 
 pub(super) fn replay(state: &Draft, order: &ReplayOrder, part_of: Option<&Text>) -> Decided {
     let (registry, delivery) = (state.registry(), existing(state, order.delivery)?);
     let status = delivery.status();
+    if delivery.erased.is_some() {
+        return Err(Declined::Erased.into());
+    }
     if status == Status::Pending {
         return Err(Declined::conflict("still_pending", "the delivery is still pending").into());
     }
@@ -45,7 +48,7 @@ pub(super) fn advance(
     orders: &[ReplayOrder],
     last: bool,
 ) -> Decided {
-    let job = running(state.registry(), id).ok().filter(|job| job.through == after).ok_or(Declined::Stale)?;
+    let job = state.registry().replays.at(id, after)?;
     let mut decision = Decision::nothing();
     for order in orders {
         match replay(state, order, Some(id)) {
@@ -61,13 +64,6 @@ pub(super) fn advance(
 }
 
 pub(super) fn cancel(registry: &Registry, id: &Text) -> Decided {
-    Ok(Decision::event(running(registry, id)?.tenant.as_ref(), Data::ReplayCancelled(Named { id: id.clone() })))
-}
-
-fn running<'a>(registry: &'a Registry, id: &Text) -> Result<&'a Replay, Declined> {
-    let job = registry.replays.get(id).ok_or(Declined::NotFound("replay"))?;
-    match job.state {
-        ReplayState::Running => Ok(job),
-        ended => Err(Declined::conflict("replay_ended", format_args!("the replay is {ended}"))),
-    }
+    let job = registry.replays.unended(id, "replay", "replay_ended")?;
+    Ok(Decision::event(job.tenant.as_ref(), Data::ReplayCancelled(Named { id: id.clone() })))
 }

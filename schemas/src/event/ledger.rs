@@ -27,9 +27,9 @@ pub struct LogFoundShortened {
     pub reached: Position,
 }
 
-/// Credentials that had been replaced or deleted are gone from the store.
+/// Credentials that were replaced or deleted, and filters that are no longer needed, are gone from the store.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct CredentialsErased {
+pub struct NotesErased {
     /// The events that they were sealed beside.
     pub positions: Vec<Position>,
 }
@@ -57,8 +57,8 @@ pub struct Saved<T> {
 }
 
 impl<T> Saved<T> {
-    pub fn has_sealed_credentials(&self) -> bool {
-        self.origin == Origin::Api && self.credentials.is_some()
+    pub fn sealed_credentials(&self) -> Option<&Key> {
+        self.credentials.as_ref().filter(|_| self.origin == Origin::Api)
     }
 }
 
@@ -111,9 +111,9 @@ pub struct CircuitChanged {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct ReplayStarted {
+pub struct JobStarted {
     pub id: Text,
-    /// The name of the sealed part that holds the filter.
+    /// The name of the sealed parts that hold the filter and, for an erasure, the reason.
     pub sealed: Key,
     pub total: u64,
 }
@@ -152,4 +152,13 @@ pub struct ActorRestarted {
     /// `killed`, `failed` or `stopped`. The message is in the process's log, since it might quote a payload.
     pub reason: Text,
     pub restarts: u64,
+}
+
+/// From here on only this node's sending and retention are recorded.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct LeaseTaken {
+    #[schema(value_type = String, format = "uuid")]
+    pub node: Uuid,
+    /// The position of the takeover before, or 0.
+    pub follows: Position,
 }

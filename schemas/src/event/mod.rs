@@ -1,11 +1,13 @@
 //! The log's events. An event is one line of JSON, and those bytes are what is stored.
 
 mod delivery;
+mod erasure;
 mod keys;
 mod ledger;
 mod upkeep;
 
 pub use delivery::*;
+pub use erasure::*;
 pub use keys::*;
 pub use ledger::*;
 use serde::de::{Error, MapAccess, Visitor};
@@ -13,7 +15,9 @@ use serde::ser::SerializeStruct;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 pub use upkeep::*;
 
-use crate::settings::{Route, Source, Target, Tenant};
+use smallvec::{SmallVec, smallvec};
+
+use crate::settings::{Retention, Route, Source, Target, Tenant};
 use crate::{Position, Text, Time};
 
 /// The version of every event type's `data`.
@@ -78,7 +82,18 @@ events! {
     DeliveryFailed(Failed),
     DeliveryReplayed(Replayed),
     PayloadRead(PayloadRead),
-    ReplayStarted(ReplayStarted),
+    PayloadErased(PayloadErased),
+    PayloadsDestroyed(PayloadsDestroyed),
+    ErasureStarted(JobStarted),
+    ErasureAdvanced(ErasureAdvanced),
+    ErasureFinished(Named),
+    ErasureCancelled(Named),
+    HoldPlaced(HoldPlaced),
+    HoldReleased(Named),
+    RetentionSet(Retention),
+    ClockJumped(ClockJump),
+    ClockConfirmed(ClockConfirmed),
+    ReplayStarted(JobStarted),
     ReplayAdvanced(ReplayAdvanced),
     ReplayFinished(Named),
     ReplayCancelled(Named),
@@ -91,7 +106,7 @@ events! {
     RouteSaved(Box<Saved<Route>>),
     RouteDeleted(Named),
     DeclarationWithdrawn(Withdrawn),
-    CredentialsErased(CredentialsErased),
+    NotesErased(NotesErased),
     TokenIssued(Box<TokenIssued>),
     TokenRevoked(Named),
     TargetPaused(Intervention),
@@ -103,18 +118,54 @@ events! {
     WorkFellOverdue(Overdue),
     SourceWentQuiet(Quiet),
     ActorRestarted(ActorRestarted),
+    LeaseTaken(LeaseTaken),
 }
 
+/// Apart from the body, so that a listing can read a sender's id without opening megabytes.
+pub const ENVELOPE_SLOT: u8 = 0;
+pub const BODY_SLOT: u8 = 1;
+/// Credentials, a filter, or a reason that stands alone.
+pub const NOTE_SLOT: u8 = 0;
+/// The reason that goes with a filter, and outlives it.
+pub const REASON_SLOT: u8 = 1;
+
 impl Data {
+    /// The name that each of the event's sealed parts is bound to, by slot.
+    pub fn sealed_names(&self) -> SmallVec<[&[u8]; 2]> {
+        fn note(name: Option<&crate::Key>) -> Option<(&[u8], usize)> {
+            name.map(|name| (&name.0[..], 1))
+        }
+
+        let named = match self {
+            Self::DeliveryReceived(received) => Some((&received.sealed.0[..], 2)),
+            Self::DeliveryDuplicated(duplicated) => duplicated.variant.as_ref().map(|own| (&own.sealed.0[..], 2)),
+            Self::ErasureStarted(JobStarted { sealed, .. }) | Self::HoldPlaced(HoldPlaced { sealed, .. }) => {
+                Some((&sealed.0[..], 2))
+            }
+            Self::ReplayStarted(started) => note(Some(&started.sealed)),
+            Self::PayloadErased(erased) => note(erased.sealed.as_ref()),
+            Self::SourceSaved(saved) => note(saved.sealed_credentials()),
+            Self::TargetSaved(saved) => note(saved.sealed_credentials()),
+            Self::TargetPaused(act) | Self::TargetResumed(act) | Self::CircuitReset(act) => note(act.sealed.as_ref()),
+            _ => None,
+        };
+        named.map_or_else(SmallVec::new, |(name, slots)| smallvec![name; slots])
+    }
+
     /// Whether the sealed parts that came with the command are stored beside this event.
     pub fn has_sealed_parts(&self) -> bool {
+        !self.sealed_names().is_empty()
+    }
+
+    /// The sealed parts whose erasure the event puts on record, as positions and slots.
+    pub fn erases(&self) -> Vec<(Position, u8)> {
         match self {
-            Self::DeliveryReceived(_) | Self::ReplayStarted(_) => true,
-            Self::DeliveryDuplicated(duplicated) => duplicated.variant.is_some(),
-            Self::SourceSaved(saved) => saved.has_sealed_credentials(),
-            Self::TargetSaved(saved) => saved.has_sealed_credentials(),
-            Self::TargetPaused(act) | Self::TargetResumed(act) | Self::CircuitReset(act) => act.sealed.is_some(),
-            _ => false,
+            Self::PayloadErased(erased) => {
+                let requests = [erased.delivery.position()].into_iter().chain(erased.variants.iter().copied());
+                requests.flat_map(|position| [(position, ENVELOPE_SLOT), (position, BODY_SLOT)]).collect()
+            }
+            Self::NotesErased(erased) => erased.positions.iter().map(|position| (*position, NOTE_SLOT)).collect(),
+            _ => Vec::new(),
         }
     }
 }

@@ -1,12 +1,14 @@
-use serde::{Deserialize, Serialize};
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{Error, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
 use crate::Span;
 use crate::text::serde_as_text;
 
-/// How long payloads are to be kept. It is put on record; this version erases no payload.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
+/// How long payloads are kept, from when they were received. What is left out is inherited. A lifetime alone stands
+/// for `payloads`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, ToSchema)]
 pub struct Retention {
     #[schema(value_type = Option<String>, example = "30d")]
     pub payloads: Option<Lifetime>,
@@ -15,15 +17,45 @@ pub struct Retention {
     pub unresolved: Option<Lifetime>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lifetime {
     For(Span),
     Forever,
 }
 
-impl Retention {
-    pub fn asks_for_erasure(&self) -> bool {
-        [self.payloads, self.unresolved].iter().any(|lifetime| matches!(lifetime, Some(Lifetime::For(_))))
+impl<'de> Deserialize<'de> for Retention {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Default, Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Written {
+            payloads: Option<Lifetime>,
+            unresolved: Option<Lifetime>,
+        }
+
+        impl<'de> Visitor<'de> for Written {
+            type Value = Self;
+
+            fn expecting(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                formatter.write_str("a lifetime such as \"30d\", or a table with `payloads` and `unresolved`")
+            }
+
+            fn visit_str<E: Error>(self, text: &str) -> Result<Self, E> {
+                Ok(Self { payloads: Some(text.parse().map_err(E::custom)?), unresolved: None })
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self, A::Error> {
+                Self::deserialize(MapAccessDeserializer::new(map))
+            }
+        }
+
+        let Written { payloads, unresolved } = deserializer.deserialize_any(Written::default())?;
+        Ok(Self { payloads, unresolved })
+    }
+}
+
+impl Lifetime {
+    pub fn span(self) -> Option<Span> {
+        if let Self::For(span) = self { Some(span) } else { None }
     }
 }
 
@@ -31,7 +63,17 @@ impl std::str::FromStr for Lifetime {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if text.eq_ignore_ascii_case("forever") { Ok(Self::Forever) } else { text.parse().map(Self::For) }
+        if text.trim().eq_ignore_ascii_case("forever") {
+            return Ok(Self::Forever);
+        }
+        if text.trim().parse::<f64>().is_ok() {
+            return Err(format!("{text:?} needs a unit, as in \"30d\""));
+        }
+        match text.parse()? {
+            // Other programs read zero as "no limit", and here it would erase everything.
+            Span(0) => Err("a lifetime of zero is ambiguous: write \"forever\", or a time such as \"1s\"".into()),
+            span => Ok(Self::For(span)),
+        }
     }
 }
 

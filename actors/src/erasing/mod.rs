@@ -1,0 +1,110 @@
+//! The retention actor, and erasure on request.
+//!
+//! An erasure is an event first, decided against the holds; the bytes go after it, and `PayloadsDestroyed` says how
+//! far that has come. So a crash in between leaves work that the log itself shows.
+
+mod clock;
+mod holds;
+mod requests;
+mod retention;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use holds::HoldScope;
+use hookledger_projections::{Field, Order, Term};
+use hookledger_schemas::Position;
+use hookledger_schemas::command::Declined;
+use hookledger_schemas::event::{Data, NotesErased, PayloadsDestroyed};
+use hookledger_store::PartId;
+use parking_lot::Mutex;
+pub use requests::Survey;
+
+use crate::{Error, Gateway, Ledger, Result, SYSTEM};
+
+const ROUND: Duration = Duration::from_secs(1);
+/// The deliveries that one command erases, and one call destroys.
+const PAGE: usize = 4096;
+
+pub(crate) struct Eraser {
+    pub clock: clock::Witness,
+    holds: Mutex<Arc<holds::Holds>>,
+    pass: Mutex<retention::Pass>,
+    one_destroyer: tokio::sync::Mutex<()>,
+}
+
+impl Eraser {
+    pub fn new(ledger: &Ledger) -> Result<Self> {
+        let clock = clock::Witness::new(ledger)?;
+        Ok(Self { clock, holds: Mutex::default(), pass: Mutex::default(), one_destroyer: Default::default() })
+    }
+}
+
+/// One page of each erasure that was asked for, and one of what has expired.
+pub(crate) async fn run(gateway: Arc<Gateway>) -> Result<()> {
+    gateway.cluster.until_on_duty().await;
+    let mut reconfigured = gateway.reconfigured.subscribe();
+    let turn = async {
+        let now = gateway.checked_time().await?;
+        let has_more = gateway.advance_erasures().await? | gateway.expire_a_page(now).await?;
+        gateway.destroy_erased().await?;
+        gateway.erase_spent_notes().await.map(|()| has_more)
+    };
+    let failing = &gateway.metrics.erasure_failing;
+    match turn.await {
+        Ok(true) | Err(Error::Declined(Declined::Stale | Declined::NotOnDuty)) => drop(failing.set(0)),
+        Ok(false) => {
+            failing.set(0);
+            let is_asked = async {
+                while gateway.registry().erasures.running().next().is_none() && reconfigured.changed().await.is_ok() {}
+            };
+            drop(tokio::time::timeout(ROUND, is_asked).await);
+        }
+        Err(error) => {
+            if failing.set(1) == 0 {
+                tracing::error!(%error, "what is due cannot be erased yet");
+            }
+            tokio::time::sleep(ROUND).await;
+        }
+    }
+    Ok(())
+}
+
+impl Gateway {
+    /// Returns once the store holds nothing that has been erased so far. Any node may do it, and twice does no harm.
+    pub async fn destroy_erased(self: &Arc<Self>) -> Result<()> {
+        let last = self.ledger.projections.head();
+        let _turn = self.eraser.one_destroyer.lock().await;
+        while let Some(through) = self.blocking(move |gateway| gateway.destroy_a_page(last)).await? {
+            self.record(None, Data::PayloadsDestroyed(PayloadsDestroyed { through }), SYSTEM).await?;
+        }
+        Ok(())
+    }
+
+    fn destroy_a_page(&self, last: Position) -> Result<Option<Position>> {
+        let (ledger, projections) = (&self.ledger, &self.ledger.projections);
+        let mark = projections.last_of_type("PayloadsDestroyed")?.map(|position| ledger.event(position)).transpose()?;
+        let done =
+            if let Some(Data::PayloadsDestroyed(mark)) = mark.map(|event| event.data) { mark.through } else { 0 };
+        let erasures = vec![vec![Term::new(Field::Type, "PayloadErased")]];
+        let positions = projections.positions(erasures, done + 1..=last, Order::OldestFirst)?.take(PAGE);
+        let positions = positions.collect::<std::result::Result<Vec<_>, _>>()?;
+        let parts = ledger.events_at(&positions)?.into_iter().flat_map(|event| event.data.erases());
+        let mut ids: Vec<_> = parts.map(|(position, slot)| PartId { position, slot }).collect();
+        if !ids.is_empty() {
+            ids.sort_unstable();
+            ledger.store.erase(&ids)?;
+        }
+        self.metrics.payloads_destroyed.inc_by(positions.len() as u64);
+        Ok(positions.last().copied())
+    }
+
+    pub(crate) async fn erase_spent_notes(self: &Arc<Self>) -> Result<()> {
+        let positions: Vec<_> = self.registry().spent_notes.iter().copied().collect();
+        if positions.is_empty() {
+            return Ok(());
+        }
+        let erased = self.blocking(move |gateway| gateway.ledger.erase_notes(&positions).map(|()| positions));
+        self.record(None, Data::NotesErased(NotesErased { positions: erased.await? }), SYSTEM).await
+    }
+}

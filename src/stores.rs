@@ -1,0 +1,22 @@
+//! Which store a URL names. This is the only place that knows the back ends.
+
+use std::sync::Arc;
+
+use anyhow::bail;
+use hookledger_store::Store;
+
+/// None for the embedded store, which lives in the data folder.
+pub fn open(url: Option<&str>, sealed: Option<&str>) -> anyhow::Result<Option<Arc<dyn Store>>> {
+    let Some(url) = url.filter(|url| !is_embedded(Some(url))).map(str::trim) else { return Ok(None) };
+    let scheme = url.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase()).unwrap_or_default();
+    Ok(Some(match scheme.trim_end_matches("+discover") {
+        "postgres" | "postgresql" => hookledger_postgres::open(url)?,
+        "kurrentdb" | "kurrent" | "kdb" | "esdb" => hookledger_kurrent::open(url, sealed)?,
+        // The URL may hold a password.
+        _ => bail!("--store must be `embedded`, or begin with postgres://, kurrentdb:// or esdb://"),
+    }))
+}
+
+pub fn is_embedded(url: Option<&str>) -> bool {
+    url.is_none_or(|url| url.trim().eq_ignore_ascii_case("embedded"))
+}
