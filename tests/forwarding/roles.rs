@@ -110,7 +110,7 @@ impl Tenant {
             }
             "hold" => {
                 let order = json!({"filter": {"source": "none"}, "reason": "a case"});
-                return gateway.act("/v1", "holds", order)["id"].as_str().unwrap().into();
+                return gateway.api("POST", "/v1/holds", order).expect(201).json()["id"].as_str().unwrap().into();
             }
             "token" => return gateway.issue(json!({"role": "viewer", "tenant": name})).0,
             "$.spare" => gateway.put(&format!("/v1/sources/{own}"), json!({"provider": "github"})),
