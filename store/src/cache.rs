@@ -26,6 +26,19 @@ impl<K: Copy + Eq + Hash, V> Cache<K, V> {
         Cache { capacity, weigh, generations: Mutex::new(generations) }
     }
 
+    /// Looks without counting as a use.
+    pub fn peek(&self, key: K) -> Option<Arc<V>> {
+        let generations = self.generations.lock();
+        generations.young.get(&key).or_else(|| generations.old.get(&key)).cloned()
+    }
+
+    pub fn remove(&self, key: K) {
+        let mut generations = self.generations.lock();
+        let removed = [generations.young.remove(&key), generations.old.remove(&key)];
+        drop(generations);
+        drop(removed);
+    }
+
     /// `load` runs outside the lock, so two callers may both load a value.
     pub fn get_or_load<E>(&self, key: K, load: impl FnOnce() -> Result<V, E>) -> Result<Arc<V>, E> {
         let aged = {

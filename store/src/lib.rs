@@ -9,7 +9,9 @@ mod port;
 mod sealing;
 
 pub use bridge::Bridge;
-pub use embedded::{EmbeddedOptions, EmbeddedStore, FaultHook, Operation, Recovery, TornTail};
+pub use embedded::{
+    EmbeddedOptions, EmbeddedSnapshot, EmbeddedStore, FaultHook, Operation, Recovery, RepairOptions, TornTail,
+};
 pub use port::{
     AppendError, Entry, KeyId, MAX_PARTS, Part, PartId, Record, Sharing, Space, Store, StoreError, StoredCheckpoint,
 };

@@ -47,8 +47,10 @@ fn any_flipped_byte_of_an_event_file_or_the_data_keys_stops_the_start() {
     let folder = closed_log(small(), 10);
     open(folder.path(), small()).put_keys(&[(KeyId([1; 16]), b"wrapped".to_vec())]).unwrap();
     for path in [files(folder.path(), ".events").remove(0), folder.path().join("data-keys")] {
-        // Bytes 8 to 11 are the format.
-        for offset in (0..8).chain(12..length(&path)) {
+        // Bytes 8 to 11 are the format, and only a repair reads an event file's frame headers.
+        let is_read =
+            |offset: &u64| !frames(&path).iter().any(|&start| (start..start + FRAME_HEADER_BYTES).contains(offset));
+        for offset in (0..8).chain(12..length(&path)).filter(is_read) {
             flip(&path, offset);
             assert_names(&refusal(folder.path(), small()), &path);
             flip(&path, offset);
@@ -58,7 +60,7 @@ fn any_flipped_byte_of_an_event_file_or_the_data_keys_stops_the_start() {
 }
 
 #[test]
-fn a_missing_file_stops_the_start() {
+fn a_missing_file_stops_the_start_or_costs_its_parts() {
     let folder = closed_log(small(), 20);
     let newest_events = files(folder.path(), ".events").pop().unwrap();
     assert!(files(folder.path(), ".events").len() >= 3);
@@ -72,6 +74,14 @@ fn a_missing_file_stops_the_start() {
             assert_holds(&store, 80);
             store.close().unwrap();
             assert!(fs::read(&path).unwrap() == bytes);
+        } else if path.extension().is_some_and(|suffix| suffix == "segment") && path.with_extension("events").exists() {
+            // It held only parts.
+            let store = open(folder.path(), small());
+            let lost = parts_at(first_of(&path)..80)[0];
+            assert_eq!(store.part(lost), Err(StoreError::DamagedPart(lost)));
+            assert_eq!(store.read(0, 100).unwrap().len(), 80);
+            fs::write(&path, bytes).unwrap();
+            assert_holds(&store, 80);
         } else {
             assert_names(&refusal(folder.path(), small()), &path);
             fs::write(&path, bytes).unwrap();
@@ -107,7 +117,7 @@ fn a_file_cut_short_stops_the_start() {
 #[test]
 fn a_file_from_another_log_stops_the_start() {
     let other = closed_log(small(), 20);
-    for suffix in [".events", ".segment", "data-keys"] {
+    for suffix in [".events", ".segment", "data-keys", "checkpoints"] {
         let folder = closed_log(small(), 20);
         let path = files(folder.path(), suffix).pop().unwrap();
         fs::copy(files(other.path(), suffix).pop().unwrap(), &path).unwrap();
@@ -117,7 +127,7 @@ fn a_file_from_another_log_stops_the_start() {
 
 #[test]
 fn a_newer_format_stops_the_start() {
-    for suffix in [".events", ".segment", "data-keys", "manifest"] {
+    for suffix in [".events", ".segment", "data-keys", "checkpoints", "manifest"] {
         let folder = closed_log(small(), 10);
         let file = files(folder.path(), suffix).pop().unwrap();
         overwrite(&file, 8, &2u32.to_le_bytes());
@@ -142,7 +152,7 @@ fn damage_past_the_budget_of_a_start_is_found_by_reading_and_by_a_scrub() {
     let folder = closed_log(small(), 20);
     let events = files(folder.path(), ".events");
     let all_bytes: u64 = events.iter().map(|path| length(path)).sum();
-    flip(&events[0], FILE_HEADER_BYTES + 10);
+    flip(&events[0], FILE_HEADER_BYTES + FRAME_HEADER_BYTES + 10);
     assert_names(&refusal(folder.path(), EmbeddedOptions { verify_bytes: all_bytes, ..small() }), &events[0]);
 
     let store = open(folder.path(), EmbeddedOptions { verify_bytes: all_bytes - 1, ..small() });

@@ -108,7 +108,7 @@ fn erased_parts_and_replaced_keys_are_in_no_file() {
     let folder = closed_log(small(), 20);
     let store = open(folder.path(), small());
     store.put_keys(&[(KeyId([1; 16]), b"<old wrapping>".to_vec())]).unwrap();
-    let on_disk = |text: &str| files(folder.path(), "").iter().any(|path| find(path, text.as_bytes()).is_some());
+    let on_disk = |text| is_on_disk(folder.path(), text);
     let doomed = ["<body of 1>", "<body of 80>", "<old wrapping>"];
     assert!(doomed.into_iter().all(on_disk));
 

@@ -2,7 +2,6 @@
 
 use std::io::{self, ErrorKind};
 use std::path::Path;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Barrier};
 use std::thread;
 
@@ -106,6 +105,24 @@ fn after_a_failed_sync_nothing_is_shown_until_the_batch_is_written_again() {
 }
 
 #[test]
+fn appending_again_after_an_unknown_outcome_lands_once() {
+    for is_lost in [false, true] {
+        let (disk, folder, store) = Disk::open(one_segment());
+        disk.fail(&[Operation::Sync], ErrorKind::Other);
+        assert!(matches!(try_append(&store, 0, 2, Space::Ordinary), Err(AppendError::Unknown(_))));
+        if is_lost {
+            flip(&open_segment(folder.path()), FILE_HEADER_BYTES);
+        }
+        disk.record();
+        assert_eq!(
+            try_append(&store, 0, 2, Space::Ordinary),
+            if is_lost { Ok(()) } else { Err(AppendError::Conflict) }
+        );
+        assert_holds(&store, 2);
+    }
+}
+
+#[test]
 fn a_batch_that_a_failed_sync_lost_in_part_did_not_land() {
     let (disk, folder, store) = Disk::open(one_segment());
     disk.fail(&[Operation::Sync], ErrorKind::Other);
@@ -183,6 +200,7 @@ struct Acknowledged {
     head: u64,
     key: Option<Vec<u8>>,
     erased: bool,
+    checkpoint: u64,
 }
 
 const KEY: KeyId = KeyId([1; 16]);
@@ -199,6 +217,8 @@ fn live_a_life(folder: &Path, hook: FaultHook, done: &mut Acknowledged) -> Optio
             try_append(&store, done.head, 2, Space::Ordinary).ok()?;
             done.head += 2;
         }
+        store.add_checkpoint(&checkpoint(done.head)).ok()?;
+        done.checkpoint = done.head;
     }
     store.erase(&ERASED).ok()?;
     done.erased = true;
@@ -211,11 +231,7 @@ fn live_a_life(folder: &Path, hook: FaultHook, done: &mut Acknowledged) -> Optio
 fn a_crash_before_any_disk_operation_loses_nothing_acknowledged() {
     for allowed in 0.. {
         let folder = TempDir::new().unwrap();
-        let count = Arc::new(AtomicUsize::new(0));
-        let counted = count.clone();
-        let hook: FaultHook = Arc::new(move |_, _| {
-            if counted.fetch_add(1, Ordering::SeqCst) < allowed { Ok(()) } else { Err(ErrorKind::Other.into()) }
-        });
+        let (hook, has_crashed) = crash_after(allowed);
         let mut done = Acknowledged::default();
         live_a_life(folder.path(), hook, &mut done);
 
@@ -229,12 +245,15 @@ fn a_crash_before_any_disk_operation_loses_nothing_acknowledged() {
         }
         let key = store.key(KEY).unwrap();
         assert!(key >= done.key, "a later wrapping sorts after an earlier one");
+        let kept = store.checkpoints(u64::MAX, 9).unwrap();
+        assert!(kept.iter().all(|found| *found == checkpoint(found.size)));
+        assert!(kept.len() as u64 >= done.checkpoint / 4);
         append(&store, 2);
         store.scrub().unwrap();
         store.close().unwrap();
         assert_eq!(files(folder.path(), ".events").len() + 1, files(folder.path(), ".segment").len());
 
-        if count.load(Ordering::SeqCst) <= allowed {
+        if !has_crashed() {
             assert!(done.erased && !files(folder.path(), ".events").is_empty());
             break;
         }

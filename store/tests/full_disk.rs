@@ -64,6 +64,7 @@ fn a_full_disk_records_outcomes_erases_and_opens() {
 
     let ordinary_head = append_until_full(&store, Space::Ordinary);
     store.put_keys(&[(KeyId([1; 16]), vec![1; 5000])]).unwrap();
+    store.add_checkpoint(&StoredCheckpoint { size: 1, note: vec![1; 5000] }).unwrap();
     let head = append_until_full(&store, Space::Reserve);
     assert!(head > ordinary_head + 1000);
     disk.fill();
@@ -81,6 +82,22 @@ fn a_full_disk_records_outcomes_erases_and_opens() {
     assert_eq!(length(&folder.join("reserve")), options().reserve_bytes);
     store.close().unwrap();
     assert_holds_except(&open(&folder, options()), head + 50, &erased);
+}
+
+#[test]
+#[ignore = "needs the right to mount a tmpfs"]
+fn erasing_makes_room_on_a_full_disk() {
+    for segment_bytes in [500_000, 64 << 20] {
+        let disk = SmallDisk::mount();
+        let store = open(&disk.path().join("log"), EmbeddedOptions { segment_bytes, ..small() });
+        let add = |head| store.append(head, &[Entry { line: vec![], parts: vec![vec![7; 20_000]] }], Space::Ordinary);
+        let head = (0..).find(|&head| add(head).is_err()).unwrap();
+        disk.fill();
+        assert_eq!(add(head), Err(AppendError::Full));
+        (2..=head).for_each(|position| store.erase(&[id(position, 0)]).unwrap());
+        assert_eq!(store.part(id(1, 0)), Ok(Part::Stored(vec![7; 20_000])));
+        (head..head + head / 2).for_each(|head| add(head).unwrap());
+    }
 }
 
 #[test]

@@ -1,7 +1,11 @@
+mod checkpoints;
 mod damage;
 mod embedded;
+mod erasure;
 mod faults;
 mod full_disk;
 mod recovery;
+mod repair;
 mod sealing;
+mod snapshot;
 mod support;

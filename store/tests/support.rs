@@ -1,6 +1,9 @@
 use std::fs::{self, OpenOptions};
+use std::io::ErrorKind;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub use hookledger_contract::samples::*;
 use hookledger_store::*;
@@ -44,6 +47,44 @@ pub fn files(folder: &Path, suffix: &str) -> Vec<PathBuf> {
     let mut paths: Vec<_> = paths.filter(|path| path.to_str().unwrap().ends_with(suffix)).collect();
     paths.sort();
     paths
+}
+
+pub fn is_on_disk(folder: &Path, text: &str) -> bool {
+    // A background thread may rename a file that has just been listed.
+    let contents = files(folder, "").into_iter().filter_map(|path| fs::read(path).ok());
+    contents.into_iter().any(|bytes| memchr::memmem::find(&bytes, text.as_bytes()).is_some())
+}
+
+/// Every file's name and bytes.
+pub fn contents(folder: &Path) -> Vec<(PathBuf, Vec<u8>)> {
+    files(folder, "").into_iter().map(|path| (path.clone(), fs::read(path).unwrap())).collect()
+}
+
+/// The first position that a segment, event file or part file holds.
+pub fn first_of(path: &Path) -> u64 {
+    path.file_stem().unwrap().to_str().unwrap().parse().unwrap()
+}
+
+/// The parts that the sample entries at these positions have.
+pub fn parts_at(positions: impl IntoIterator<Item = u64>) -> Vec<PartId> {
+    positions.into_iter().filter(|position| !position.is_multiple_of(3)).flat_map(|at| [id(at, 0), id(at, 1)]).collect()
+}
+
+pub fn checkpoint(size: u64) -> StoredCheckpoint {
+    StoredCheckpoint { size, note: format!("<note of {size}>").repeat(1 + size as usize % 3).into_bytes() }
+}
+
+/// Lets this many disk operations through and fails all later ones, as a crash would. Also tells whether it did.
+pub fn crash_after(allowed: usize) -> (FaultHook, impl Fn() -> bool) {
+    let count = Arc::new(AtomicUsize::new(0));
+    let counted = count.clone();
+    let hook: FaultHook =
+        Arc::new(
+            move |_, _| {
+                if counted.fetch_add(1, Ordering::SeqCst) < allowed { Ok(()) } else { Err(ErrorKind::Other.into()) }
+            },
+        );
+    (hook, move || count.load(Ordering::SeqCst) > allowed)
 }
 
 pub fn open_segment(folder: &Path) -> PathBuf {

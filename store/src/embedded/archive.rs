@@ -1,11 +1,13 @@
-//! An event file: the permanent copy of a closed segment's events, as blocks followed by their index.
+//! An event file: the permanent copy of a closed segment's events, as frames without parts followed by their index.
 
 use bytes::{Buf, BufMut};
 
-use super::block::{Block, BlockBuilder, BlockPlace};
+use super::block::{Block, BlockBuilder, BlockPlace, Event};
+use super::catalog::LiveSegment;
 use super::disk::{DiskFile, Folder};
-use super::frame;
+use super::frame::{self, Cursor, FRAME_HEADER_BYTES, Frame};
 use super::header::{HEADER_BYTES, Header, Magic, append_checksum, verified};
+use super::part;
 use crate::StoreError;
 
 pub(super) const SUFFIX: &str = ".events";
@@ -43,20 +45,25 @@ impl Outline {
 
     pub fn load(self) -> Result<Archive, StoreError> {
         let index = self.file.read(self.index_offset..self.length)?;
-        let entries = verified(&index, self.first).ok_or_else(|| self.file.damaged("the index fails its checksum"))?;
-        let mut offset = HEADER_BYTES;
+        let mut entries =
+            verified(&index, self.first).ok_or_else(|| self.file.damaged("the index fails its checksum"))?;
+        let part_bytes = entries.get_u64_le();
+        let mut end = HEADER_BYTES;
         let blocks = entries.chunks_exact(INDEX_ENTRY_BYTES).map(|mut entry| {
+            let offset = end + FRAME_HEADER_BYTES;
             let place = BlockPlace { first: entry.get_u64_le(), offset, length: entry.get_u32_le() };
-            offset = place.end();
+            end = place.end();
             place
         });
-        Ok(Archive { blocks: blocks.collect(), file: self.file })
+        Ok(Archive { blocks: blocks.collect(), file: self.file, part_bytes })
     }
 }
 
 pub(super) struct Archive {
     pub file: DiskFile,
     pub blocks: Vec<BlockPlace>,
+    /// What the parts took in the segment.
+    pub part_bytes: u64,
 }
 
 impl Archive {
@@ -70,22 +77,30 @@ impl Archive {
     }
 }
 
-/// Copies the events of a closed segment, which has at least one frame. The file appears whole or not at all.
-pub(super) fn write(folder: &Folder, log_id: u64, segment: &DiskFile, frames: &[BlockPlace]) -> Result<(), StoreError> {
-    let first = frames[0].first;
+/// Copies the events of a closed segment.
+pub(super) fn copy(folder: &Folder, log_id: u64, segment: &LiveSegment) -> Result<(), StoreError> {
+    write(folder, log_id, segment.first, |output| {
+        segment.blocks.iter().try_for_each(|&place| {
+            let block = frame::read_block(&segment.file, place)?;
+            block.positions().try_for_each(|position| output.copy(&block.event(position)))
+        })
+    })
+}
+
+/// `fill` gives at least one event. The file appears whole or not at all.
+pub(super) fn write(
+    folder: &Folder,
+    log_id: u64,
+    first: u64,
+    fill: impl FnOnce(&mut Output<'_>) -> Result<(), StoreError>,
+) -> Result<(), StoreError> {
     folder.put(&name(first), |file| {
-        let mut output = Output { file, offset: HEADER_BYTES, index: Vec::new(), builder: new_builder(first) };
-        for &place in frames {
-            let block = frame::read_block(segment, place)?;
-            for event in block.positions().map(|position| block.event(position)) {
-                if output.builder.plain_bytes() >= BLOCK_BYTES {
-                    output.finish_block()?;
-                }
-                output.builder.push(event.line, event.parts_offset, event.part_lengths());
-            }
-        }
+        let builder = new_builder(first);
+        let mut output = Output { file, log_id, offset: HEADER_BYTES, entries: Vec::new(), builder, part_bytes: 0 };
+        fill(&mut output)?;
         output.finish_block()?;
-        let Output { offset, mut index, builder, .. } = output;
+        let Output { offset, entries, builder, part_bytes, .. } = output;
+        let mut index = [&part_bytes.to_le_bytes(), entries.as_slice()].concat();
         append_checksum(&mut index, first);
         file.write(offset, &index)?;
         let last = builder.positions().end - 1;
@@ -94,21 +109,44 @@ pub(super) fn write(folder: &Folder, log_id: u64, segment: &DiskFile, frames: &[
     folder.sync()
 }
 
-struct Output<'a> {
+pub(super) struct Output<'a> {
     file: &'a DiskFile,
+    log_id: u64,
     offset: u64,
-    index: Vec<u8>,
+    entries: Vec<u8>,
     builder: BlockBuilder,
+    part_bytes: u64,
 }
 
 impl Output<'_> {
+    pub fn copy(&mut self, event: &Event<'_>) -> Result<(), StoreError> {
+        self.part_bytes += event.part_lengths().map(|length| part::stored_bytes(length as usize)).sum::<u64>();
+        self.push(event.line, event.parts_offset, event.part_lengths())
+    }
+
+    pub fn push(
+        &mut self,
+        line: &[u8],
+        parts_offset: u64,
+        part_lengths: impl ExactSizeIterator<Item = u32>,
+    ) -> Result<(), StoreError> {
+        if self.builder.plain_bytes() >= BLOCK_BYTES {
+            self.finish_block()?;
+        }
+        self.builder.push(line, parts_offset, part_lengths);
+        Ok(())
+    }
+
+    /// Only a repair reads the frame's header: it finds the blocks without the index.
     fn finish_block(&mut self) -> Result<(), StoreError> {
         let stored = self.builder.encode();
         let positions = self.builder.positions();
-        self.file.write(self.offset, &stored)?;
-        self.offset += stored.len() as u64;
-        self.index.put_u64_le(positions.start);
-        self.index.put_u32_le(stored.len() as u32);
+        let start = Cursor { offset: self.offset, head: positions.start - 1 };
+        let frame = Frame::new(start, (positions.end - positions.start) as u32, stored.len() as u32, 0);
+        self.file.write(self.offset, &[frame.header(self.log_id), stored].concat())?;
+        self.offset = frame.end().offset;
+        self.entries.put_u64_le(positions.start);
+        self.entries.put_u32_le(frame.block.length);
         self.builder = new_builder(positions.end);
         Ok(())
     }

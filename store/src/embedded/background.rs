@@ -9,6 +9,7 @@ use parking_lot::{Condvar, Mutex};
 use super::Log;
 use super::archive::{self, Outline};
 use super::block::BlockPlace;
+use super::catalog::LiveSegment;
 use super::disk::DiskFile;
 use super::writer::Writer;
 use crate::StoreError;
@@ -83,9 +84,28 @@ pub(super) fn run_archiver(log: &Log) {
 
 /// False when no closed segment is waiting.
 pub(super) fn archive_oldest(log: &Log) -> Result<bool, StoreError> {
+    let _alone = log.archiving.lock();
     let Some(segment) = log.catalog.oldest_closed() else { return Ok(false) };
     log.reserve.refill()?;
-    archive::write(&log.folder, log.manifest.log_id, &segment.file, &segment.blocks)?;
+    archive::copy(&log.folder, log.manifest.log_id, &segment)?;
+    retire_oldest(log);
+    Ok(true)
+}
+
+/// Gives a closed segment its event file now, with the reserve if need be, because an erasure is about to free more.
+pub(super) fn archive_through(log: &Log, first: u64) -> Result<(), StoreError> {
+    let is_waiting = |segment: &LiveSegment| segment.first <= first;
+    while log.catalog.is_live(first) {
+        let _alone = log.archiving.lock();
+        let Some(segment) = log.catalog.oldest_closed().filter(is_waiting) else { break };
+        let bytes = segment.blocks.iter().map(|place| u64::from(place.length)).sum();
+        log.reserve.spend_for(bytes, || archive::copy(&log.folder, log.manifest.log_id, &segment))?;
+        retire_oldest(log);
+    }
+    Ok(())
+}
+
+fn retire_oldest(log: &Log) {
     // Older payloads are seldom read. Left in the cache they push the projections out, and make appends fault in
     // fresh memory. The newest closed segment stays, for senders that are a little behind.
     if let Some(previous) = log.catalog.oldest_closed_was_archived()
@@ -93,7 +113,6 @@ pub(super) fn archive_oldest(log: &Log) -> Result<bool, StoreError> {
     {
         file.release_cache(0);
     }
-    Ok(true)
 }
 
 pub(super) fn scrub(log: &Log) -> Result<(), StoreError> {

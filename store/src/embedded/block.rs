@@ -8,7 +8,7 @@ use lz4_flex::block::{compress_prepend_size, decompress_size_prepended};
 use super::disk::DiskFile;
 use super::header::{append_checksum, verified};
 use super::part;
-use crate::StoreError;
+use crate::{PartId, StoreError};
 
 /// Line length and part count.
 const EVENT_HEADER_BYTES: usize = 4 + 1;
@@ -125,6 +125,13 @@ impl Block {
         Event::take(&mut &self.plain[start..], self.parts_base).expect("the block was parsed or built whole")
     }
 
+    /// Every part in order, with where in the segment it was written.
+    pub fn parts(&self) -> impl Iterator<Item = (PartId, Range<u64>)> {
+        self.positions().flat_map(|position| {
+            (0..=u8::MAX).map(move |slot| PartId { position, slot }).zip(self.event(position).parts())
+        })
+    }
+
     pub fn line(&self, position: u64) -> Bytes {
         self.plain.slice_ref(self.event(position).line)
     }
@@ -151,12 +158,12 @@ impl<'a> Event<'a> {
         Some(Event { line: rest.split_off(..line_length)?, parts_offset, part_lengths: table.as_chunks().0 })
     }
 
-    pub fn part_lengths(&self) -> impl ExactSizeIterator<Item = u32> {
+    pub fn part_lengths(&self) -> impl ExactSizeIterator<Item = u32> + use<'a> {
         self.part_lengths.iter().map(|length| u32::from_le_bytes(*length))
     }
 
     /// Where in the segment each part is, with its trailer.
-    pub fn parts(&self) -> impl Iterator<Item = Range<u64>> {
+    pub fn parts(&self) -> impl Iterator<Item = Range<u64>> + use<'a> {
         self.part_lengths().scan(self.parts_offset, |offset, length| {
             let start = *offset;
             *offset += part::stored_bytes(length as usize);

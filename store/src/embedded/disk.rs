@@ -25,6 +25,7 @@ pub enum Operation {
     Allocate,
     Truncate,
     Rename,
+    Remove,
 }
 
 /// Runs before each change to the disk; an error from it takes the place of the change.
@@ -34,12 +35,17 @@ pub type FaultHook = Arc<dyn Fn(Operation, &Path) -> io::Result<()> + Send + Syn
 pub(super) struct Folder {
     path: PathBuf,
     hook: Option<FaultHook>,
+    is_writable: bool,
 }
 
 impl Folder {
     pub fn create(path: &Path, hook: Option<FaultHook>) -> Result<Folder, StoreError> {
         create_synced(path).map_err(|error| failure("create", path, &error))?;
-        Ok(Folder { path: path.to_owned(), hook })
+        Ok(Folder { path: path.to_owned(), hook, is_writable: true })
+    }
+
+    pub fn read_only(path: &Path) -> Folder {
+        Folder { path: path.to_owned(), hook: None, is_writable: false }
     }
 
     pub fn path(&self) -> &Path {
@@ -55,6 +61,13 @@ impl Folder {
         self.open_with(name, &mut OpenOptions::new())
     }
 
+    pub fn open_if_there(&self, name: &str) -> Result<Option<DiskFile>, StoreError> {
+        match self.open(name) {
+            Err(StoreError::Damaged { .. }) => Ok(None),
+            outcome => outcome.map(Some),
+        }
+    }
+
     pub fn open_or_create(&self, name: &str) -> Result<DiskFile, StoreError> {
         self.open_with(name, OpenOptions::new().create(true))
     }
@@ -66,17 +79,21 @@ impl Folder {
         let outcome = write(&file)
             .and_then(|()| file.sync())
             .and_then(|()| file.change(Operation::Rename, || fs::rename(&file.path, self.path.join(name))));
-        if outcome.is_err() {
-            self.discard(&unfinished);
+        if outcome.is_err()
+            && let Err(error) = self.remove(&unfinished)
+        {
+            tracing::warn!(%error, "an unfinished file of the log stays until the next start");
         }
         outcome
     }
 
-    /// Removes a file that nothing refers to, so that a failure costs only space.
-    pub fn discard(&self, name: &str) {
-        if let Err(error) = fs::remove_file(self.path.join(name)) {
-            tracing::warn!(file = name, %error, "cannot remove an unfinished file of the log");
-        }
+    /// The file need not be there. The caller syncs the folder.
+    pub fn remove(&self, name: &str) -> Result<(), StoreError> {
+        let path = self.path.join(name);
+        change(self.hook.as_ref(), Operation::Remove, &path, || match fs::remove_file(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            outcome => outcome,
+        })
     }
 
     pub fn sync(&self) -> Result<(), StoreError> {
@@ -89,7 +106,7 @@ impl Folder {
 
     fn open_with(&self, name: &str, options: &mut OpenOptions) -> Result<DiskFile, StoreError> {
         let path = self.path.join(name);
-        match options.read(true).write(true).mode(0o600).open(&path) {
+        match options.read(true).write(self.is_writable).mode(0o600).open(&path) {
             Ok(file) => Ok(DiskFile { file, path, hook: self.hook.clone() }),
             Err(error) if error.kind() == ErrorKind::NotFound => Err(self.damaged(name, "the file is missing")),
             Err(error) => Err(failure("open", &path, &error)),
@@ -124,6 +141,10 @@ impl DiskFile {
 
     pub fn write(&self, offset: u64, bytes: &[u8]) -> Result<(), StoreError> {
         self.change(Operation::Write, || self.file.write_all_at(bytes, offset))
+    }
+
+    pub fn copy_to(&self, copy: &DiskFile) -> Result<(), StoreError> {
+        pieces(0..self.length()?, PIECE_BYTES as u64).try_for_each(|piece| copy.write(piece.start, &self.read(piece)?))
     }
 
     pub fn write_vectored(&self, mut offset: u64, mut slices: &mut [IoSlice<'_>]) -> Result<(), StoreError> {
@@ -175,6 +196,7 @@ impl DiskFile {
     }
 
     /// Lets the kernel reuse the cached pages from `offset` on, and starts writing back the dirty ones. It is only advice.
+    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
     pub fn release_cache(&self, offset: u64) {
         #[cfg(target_os = "linux")]
         let _ = rustix::fs::fadvise(&self.file, offset, None, rustix::fs::Advice::DontNeed);
@@ -182,7 +204,15 @@ impl DiskFile {
 
     /// False when someone else holds the lock.
     pub fn try_lock(&self) -> Result<bool, StoreError> {
-        match self.file.try_lock() {
+        self.was_locked(self.file.try_lock())
+    }
+
+    pub fn try_lock_shared(&self) -> Result<bool, StoreError> {
+        self.was_locked(self.file.try_lock_shared())
+    }
+
+    fn was_locked(&self, outcome: Result<(), TryLockError>) -> Result<bool, StoreError> {
+        match outcome {
             Ok(()) => Ok(true),
             Err(TryLockError::WouldBlock) => Ok(false),
             Err(TryLockError::Error(error)) => Err(failure("lock", &self.path, &error)),
@@ -224,6 +254,7 @@ fn change<T>(
         Operation::Allocate => "take space for",
         Operation::Truncate => "truncate",
         Operation::Rename => "rename",
+        Operation::Remove => "remove",
     };
     hook.map_or(Ok(()), |hook| hook(operation, path))
         .and_then(|()| run())

@@ -33,6 +33,11 @@ impl Filler {
         *state = State { segment_first, length, target: 0, ..*state };
     }
 
+    /// Starts again from the few zeros that a quiet ledger has.
+    pub fn calm_down(&self) {
+        self.state.lock().appended_bytes = 0;
+    }
+
     pub fn pause(&self) {
         self.state.lock().target = 0;
     }

@@ -27,11 +27,11 @@ pub(super) struct Cursor {
 pub(super) struct Frame {
     pub block: BlockPlace,
     count: u32,
-    parts_bytes: u64,
+    pub parts_bytes: u64,
 }
 
 impl Frame {
-    fn new(start: Cursor, count: u32, block_bytes: u32, parts_bytes: u64) -> Frame {
+    pub fn new(start: Cursor, count: u32, block_bytes: u32, parts_bytes: u64) -> Frame {
         let block =
             BlockPlace { first: start.head + 1, offset: start.offset + FRAME_HEADER_BYTES, length: block_bytes };
         Frame { block, count, parts_bytes }

@@ -40,6 +40,12 @@ impl Header {
         Ok(Header { log_id: rest.get_u64_le(), fields: std::array::from_fn(|_| rest.get_u64_le()) })
     }
 
+    /// The log that a file of any kind belongs to, if its header is sound.
+    pub fn log_id(file: &DiskFile) -> Option<u64> {
+        let magic = file.read(0..size_of::<Magic>() as u64).ok()?.try_into().ok()?;
+        Header::read(file, &magic).ok().map(|header| header.log_id)
+    }
+
     /// The fields of a file that must belong to the given log.
     pub fn read_fields(file: &DiskFile, magic: &Magic, log_id: u64) -> Result<[u64; 4], StoreError> {
         let header = Header::read(file, magic)?;

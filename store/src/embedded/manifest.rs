@@ -1,12 +1,13 @@
 //! The manifest names the newest segment, so that losing it cannot pass for a shorter log. It also carries the lock.
 
+use super::checkpoints::{self, CheckpointFile};
 use super::disk::{DiskFile, Folder};
 use super::header::{HEADER_BYTES, Header, Magic};
 use super::keys::{self, KeyFile};
-use super::{archive, segment};
+use super::{archive, holder, segment};
 use crate::{StoreError, random};
 
-const NAME: &str = "manifest";
+pub(super) const NAME: &str = "manifest";
 const MAGIC: &Magic = b"HLMANFST";
 
 pub(super) struct Manifest {
@@ -21,19 +22,30 @@ pub(super) fn is_log_file(name: &str) -> bool {
 }
 
 fn holds_data(name: &str) -> bool {
-    name == keys::NAME || name.ends_with(segment::SUFFIX) || name.ends_with(archive::SUFFIX)
+    [keys::NAME, checkpoints::NAME].contains(&name)
+        || [segment::SUFFIX, archive::SUFFIX, holder::SUFFIX].iter().any(|suffix| name.ends_with(suffix))
 }
 
 impl Manifest {
     /// Takes the lock, and makes a new log when the folder has none.
     pub fn open(folder: &Folder) -> Result<Manifest, StoreError> {
-        let file = folder.open_or_create(NAME)?;
-        if !file.try_lock()? {
-            return Err(StoreError::Locked(folder.path().to_owned()));
-        }
+        let file = Self::lock(folder)?;
         if file.length()? == 0 {
             create_log(folder, &file)?;
         }
+        Self::parse(file)
+    }
+
+    pub fn read(folder: &Folder) -> Result<Manifest, StoreError> {
+        Self::parse(folder.open(NAME)?)
+    }
+
+    pub fn lock(folder: &Folder) -> Result<DiskFile, StoreError> {
+        let file = folder.open_or_create(NAME)?;
+        if file.try_lock()? { Ok(file) } else { Err(StoreError::Locked(folder.path().to_owned())) }
+    }
+
+    fn parse(file: DiskFile) -> Result<Manifest, StoreError> {
         let Header { log_id, fields: [newest_at_open, ..] } = Header::read(&file, MAGIC)?;
         Ok(Manifest { file, log_id, newest_at_open })
     }
@@ -51,18 +63,19 @@ impl Manifest {
 /// The manifest is written last, so an interrupted creation has only bare headers and can start over.
 fn create_log(folder: &Folder, manifest: &DiskFile) -> Result<(), StoreError> {
     for name in folder.names()?.into_iter().filter(|name| holds_data(name)) {
-        let is_initial = name == keys::NAME || name == segment::name(1);
+        let is_initial = [keys::NAME, checkpoints::NAME, &segment::name(1)].contains(&name.as_str());
         if !is_initial || folder.open(&name)?.length()? > HEADER_BYTES {
             return Err(manifest.damaged("the file is missing or empty"));
         }
     }
     let log_id = u64::from_le_bytes(random());
     KeyFile::create(folder, log_id)?;
+    CheckpointFile::create(folder, log_id)?;
     segment::create(folder, log_id, 1)?;
     announce(folder, manifest, log_id, 1)
 }
 
-fn announce(folder: &Folder, manifest: &DiskFile, log_id: u64, first: u64) -> Result<(), StoreError> {
+pub(super) fn announce(folder: &Folder, manifest: &DiskFile, log_id: u64, first: u64) -> Result<(), StoreError> {
     folder.sync()?;
     Header { log_id, fields: [first, 0, 0, 0] }.write(manifest, MAGIC)?;
     manifest.sync()

@@ -7,24 +7,30 @@ mod archive;
 mod background;
 mod block;
 mod catalog;
+mod checkpoints;
 mod disk;
+mod eraser;
 mod filler;
 mod frame;
 mod header;
+mod holder;
 mod keys;
 mod manifest;
 mod part;
+mod repair;
 mod reserve;
+mod salvage;
 mod segment;
+mod snapshot;
+mod strays;
 mod survey;
 mod tail;
 mod writer;
 
-use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::thread::{self, JoinHandle};
 
 use parking_lot::{Mutex, RwLock};
@@ -32,15 +38,22 @@ use tokio::sync::watch;
 
 use self::background::Bell;
 use self::catalog::Catalog;
+use self::checkpoints::CheckpointFile;
 use self::disk::Folder;
 pub use self::disk::{FaultHook, Operation};
+use self::eraser::Eraser;
 use self::filler::Filler;
 use self::keys::KeyFile;
 use self::manifest::Manifest;
 use self::reserve::Reserve;
+pub use self::salvage::RepairOptions;
+pub use self::snapshot::EmbeddedSnapshot;
 pub use self::tail::TornTail;
 use self::writer::Writer;
 use crate::{AppendError, Entry, KeyId, Part, PartId, Record, Space, Store, StoreError, StoredCheckpoint};
+
+/// While this file is there, only a repair opens the log, so that no loss goes unrecorded.
+const UNDER_REPAIR: &str = "under-repair";
 
 #[derive(Clone)]
 pub struct EmbeddedOptions {
@@ -71,6 +84,8 @@ pub struct EmbeddedStore {
     log: Arc<Log>,
     writer: Arc<Mutex<Writer>>,
     keys: KeyFile,
+    checkpoints: CheckpointFile,
+    eraser: Mutex<Eraser>,
     threads: Mutex<Vec<JoinHandle<()>>>,
     /// Shared by changes made beside the writer, so that closing waits for them.
     changing: RwLock<()>,
@@ -86,6 +101,10 @@ struct Log {
     segment_bytes: u64,
     upkeep: Bell,
     archiver: Bell,
+    /// Held while an event file is written.
+    archiving: Mutex<()>,
+    /// An erasure at this position or after may have set-aside files to remove.
+    strays_from: AtomicU64,
     /// What follows the durable head on disk is unknown, and must be read again.
     in_doubt: AtomicBool,
     stopping: AtomicBool,
@@ -102,6 +121,13 @@ impl Log {
     }
 }
 
+fn check_not_under_repair(folder: &Folder) -> Result<(), StoreError> {
+    match folder.open_if_there(UNDER_REPAIR)? {
+        Some(marker) => Err(marker.damaged("a repair was begun and has not been finished")),
+        None => Ok(()),
+    }
+}
+
 impl EmbeddedStore {
     /// Whether there is a log in the folder, even a damaged one. A folder that cannot be listed may hold one.
     pub fn exists(log_dir: &Path) -> bool {
@@ -113,12 +139,21 @@ impl EmbeddedStore {
 
     /// Opens the log, or creates it, and locks it against other processes.
     pub fn open(log_dir: &Path, options: EmbeddedOptions) -> Result<(EmbeddedStore, Recovery), StoreError> {
-        let folder = Folder::create(log_dir, options.fault_hook)?;
+        let folder = Folder::create(log_dir, options.fault_hook.clone())?;
+        check_not_under_repair(&folder)?;
+        Self::open_in(folder, &options)
+    }
+
+    fn open_in(folder: Folder, options: &EmbeddedOptions) -> Result<(EmbeddedStore, Recovery), StoreError> {
         let manifest = Manifest::open(&folder)?;
         // The last process may have died between renaming a file and syncing the folder.
         folder.sync()?;
         let (files, open_segment) = survey::survey(&folder, &manifest, options.verify_bytes)?;
         let keys = KeyFile::open(&folder, manifest.log_id)?;
+        // It may also have died between writing a key and syncing it.
+        folder.open(keys::NAME)?.sync()?;
+        let checkpoints = CheckpointFile::open(&folder, manifest.log_id)?;
+        survey::tidy(&folder)?;
         let log = Arc::new(Log {
             catalog: Catalog::new(&folder, manifest.log_id, files),
             reserve: Reserve::open(&folder, options.reserve_bytes)?,
@@ -126,6 +161,8 @@ impl EmbeddedStore {
             segment_bytes: options.segment_bytes,
             upkeep: Bell::default(),
             archiver: Bell::default(),
+            archiving: Mutex::default(),
+            strays_from: AtomicU64::new(0),
             in_doubt: AtomicBool::new(false),
             stopping: AtomicBool::new(false),
             closed: AtomicBool::new(false),
@@ -138,7 +175,15 @@ impl EmbeddedStore {
         }
 
         let writer = Arc::new(Mutex::new(writer));
-        let store = EmbeddedStore { log, writer, keys, threads: Mutex::default(), changing: RwLock::default() };
+        let store = EmbeddedStore {
+            log,
+            writer,
+            keys,
+            checkpoints,
+            eraser: Mutex::default(),
+            threads: Mutex::default(),
+            changing: RwLock::default(),
+        };
         let writer = store.writer.clone();
         store.spawn("log-upkeep", move |log| background::run_upkeep(log, &writer))?;
         store.spawn("log-archiver", background::run_archiver)?;
@@ -153,6 +198,13 @@ impl EmbeddedStore {
         })?;
         self.threads.lock().push(thread);
         Ok(())
+    }
+
+    /// Changes a file beside the writer, on a full disk too.
+    fn change<T>(&self, attempt: impl FnMut() -> Result<T, StoreError>) -> Result<T, StoreError> {
+        let _changing = self.changing.read();
+        self.log.check_open()?;
+        self.log.reserve.spend(attempt)
     }
 
     fn stop_threads(&self) {
@@ -199,27 +251,17 @@ impl Store for EmbeddedStore {
         self.log.catalog.part(id)
     }
 
+    fn parts(&self, ids: &[PartId]) -> Vec<Result<Part, StoreError>> {
+        self.log.catalog.parts(ids)
+    }
+
     fn erase(&self, ids: &[PartId]) -> Result<(), StoreError> {
         let _changing = self.changing.read();
-        let mut by_segment = BTreeMap::<u64, Vec<_>>::new();
-        let mut newest = 0;
-        for &id in ids {
-            if let Some((first, range)) = self.log.catalog.locate(id)? {
-                by_segment.entry(first).or_default().push(range);
-                newest = newest.max(id.position);
-            }
-        }
-        self.writer.lock().prove(newest)?;
-        by_segment.into_iter().try_for_each(|(first, ranges)| {
-            let file = self.log.folder.open(&segment::name(first))?;
-            self.log.reserve.spend(|| part::erase(&file, &ranges))
-        })
+        self.eraser.lock().erase(&self.log, &self.writer, ids)
     }
 
     fn put_keys(&self, keys: &[(KeyId, Vec<u8>)]) -> Result<(), StoreError> {
-        let _changing = self.changing.read();
-        self.log.check_open()?;
-        self.log.reserve.spend(|| self.keys.put(keys))
+        self.change(|| self.keys.put(keys))
     }
 
     fn key(&self, id: KeyId) -> Result<Option<Vec<u8>>, StoreError> {
@@ -231,15 +273,15 @@ impl Store for EmbeddedStore {
     }
 
     fn add_key(&self, id: KeyId, wrapped: &[u8]) -> Result<Vec<u8>, StoreError> {
-        self.keys.get(id).map_or_else(|| self.put_keys(&[(id, wrapped.to_vec())]).map(|()| wrapped.to_vec()), Ok)
+        self.change(|| self.keys.add(id, wrapped))
     }
 
-    fn add_checkpoint(&self, _: &StoredCheckpoint) -> Result<(), StoreError> {
-        Err(StoreError::Setup("it keeps no checkpoints yet".into()))
+    fn add_checkpoint(&self, checkpoint: &StoredCheckpoint) -> Result<(), StoreError> {
+        self.change(|| self.checkpoints.add(checkpoint))
     }
 
-    fn checkpoints(&self, _: u64, _: usize) -> Result<Vec<StoredCheckpoint>, StoreError> {
-        Ok(Vec::new())
+    fn checkpoints(&self, below: u64, limit: usize) -> Result<Vec<StoredCheckpoint>, StoreError> {
+        self.checkpoints.below(below, limit)
     }
 
     /// Marks a clean shutdown and releases the lock. Later changes are refused; reads still work.

@@ -60,6 +60,12 @@ impl Reserve {
         }
     }
 
+    /// The same for work that takes about `bytes`, but the reserve is not touched if it could not be enough.
+    pub fn spend_for(&self, bytes: u64, mut attempt: impl FnMut() -> Result<(), StoreError>) -> Result<(), StoreError> {
+        let could_be_enough = bytes <= *self.held_bytes.lock();
+        if could_be_enough { self.spend(attempt) } else { attempt() }
+    }
+
     /// False when nothing was left.
     fn release(&self, bytes: u64) -> Result<bool, StoreError> {
         let mut held = self.held_bytes.lock();

@@ -2,14 +2,13 @@
 
 use std::ops::Range;
 
-use super::block::BlockPlace;
 use super::disk::{DiskFile, Folder};
 use super::frame::{Cursor, FRAME_HEADER_BYTES, Frame};
 use super::header::{HEADER_BYTES, Header, Magic, verified};
 use crate::StoreError;
 
 pub(super) const SUFFIX: &str = ".segment";
-const MAGIC: &Magic = b"HLSEGMNT";
+pub(super) const MAGIC: &Magic = b"HLSEGMNT";
 const READ_AHEAD_BYTES: u64 = 64 << 10;
 
 pub(super) fn name(first: u64) -> String {
@@ -33,14 +32,25 @@ pub(super) fn open(folder: &Folder, log_id: u64, first: u64) -> Result<DiskFile,
 
 /// The run of frames whose headers and events are sound. Their parts are not looked at.
 pub(super) struct Scan {
-    pub blocks: Vec<BlockPlace>,
+    /// Without the marks.
+    pub frames: Vec<Frame>,
     pub last: Option<Frame>,
     pub end: Cursor,
 }
 
+impl Scan {
+    /// Leaves out the last frame, which is not whole.
+    pub fn drop_last(&mut self) {
+        if let Some(last) = self.last.take() {
+            self.frames.pop_if(|frame| frame.block.offset == last.block.offset);
+            self.end = last.start();
+        }
+    }
+}
+
 pub(super) fn scan(file: &DiskFile, log_id: u64, from: Cursor) -> Result<Scan, StoreError> {
-    let mut window = Window { file, length: file.length()?, start: 0, bytes: Vec::new() };
-    let mut scan = Scan { blocks: Vec::new(), last: None, end: from };
+    let mut window = Window::new(file)?;
+    let mut scan = Scan { frames: Vec::new(), last: None, end: from };
     loop {
         let Cursor { offset, head } = scan.end;
         let header = window.get(offset..offset + FRAME_HEADER_BYTES)?;
@@ -53,7 +63,7 @@ pub(super) fn scan(file: &DiskFile, log_id: u64, from: Cursor) -> Result<Scan, S
             if stored.and_then(|bytes| verified(bytes, frame.block.first)).is_none() {
                 return Ok(scan);
             }
-            scan.blocks.push(frame.block);
+            scan.frames.push(frame);
         }
         scan.last = Some(frame);
         scan.end = frame.end();
@@ -61,16 +71,20 @@ pub(super) fn scan(file: &DiskFile, log_id: u64, from: Cursor) -> Result<Scan, S
 }
 
 /// Reads forward through a file with few system calls.
-struct Window<'a> {
+pub(super) struct Window<'a> {
     file: &'a DiskFile,
     length: u64,
     start: u64,
     bytes: Vec<u8>,
 }
 
-impl Window<'_> {
+impl<'a> Window<'a> {
+    pub fn new(file: &'a DiskFile) -> Result<Self, StoreError> {
+        Ok(Window { file, length: file.length()?, start: 0, bytes: Vec::new() })
+    }
+
     /// `None` when the range passes the end of the file.
-    fn get(&mut self, range: Range<u64>) -> Result<Option<&[u8]>, StoreError> {
+    pub fn get(&mut self, range: Range<u64>) -> Result<Option<&[u8]>, StoreError> {
         if range.end > self.length {
             return Ok(None);
         }

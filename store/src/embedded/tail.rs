@@ -10,7 +10,8 @@ use super::frame::{self, Cursor, FRAME_HEADER_BYTES, FRAME_MAGIC, Frame};
 use super::part;
 use super::reserve::Reserve;
 use super::segment::{self, Scan};
-use crate::{PartId, StoreError, random};
+use super::strays::TORN_SUFFIX;
+use crate::{StoreError, random};
 
 const PIECE_BYTES: u64 = 256 << 10;
 
@@ -28,43 +29,72 @@ pub(super) struct Tail<'a> {
     pub log_id: u64,
 }
 
+/// The whole frames after `from`, found without changing the file, to which another process may be appending.
+pub(super) fn look(file: &DiskFile, log_id: u64, from: Cursor) -> Result<Scan, StoreError> {
+    let mut scan = segment::scan(file, log_id, from)?;
+    match unproven(file, log_id, &scan, file.length()?) {
+        Ok(Some(last)) if !is_whole(file, log_id, last)? => scan.drop_last(),
+        // What follows was only being written a moment ago, if it is sound now.
+        Err(error) if segment::scan(file, log_id, scan.end)?.last.is_none() => return Err(error),
+        _ => {}
+    }
+    Ok(scan)
+}
+
+/// The scan's last frame, unless something after it shows that it was synced.
+fn unproven(file: &DiskFile, log_id: u64, scan: &Scan, length: u64) -> Result<Option<Frame>, StoreError> {
+    // A frame is written only once those before it are synced, so a sound header proves all that precedes it.
+    let Cursor { offset, head } = scan.end;
+    let later = frames_in(file, log_id, offset..length)?;
+    if later.iter().any(|frame| frame.start().offset > offset) {
+        return Err(file.damaged(format!(
+            "the batch after event {head}, at byte {offset}, fails its checksum, and it is not the last thing written"
+        )));
+    }
+    Ok(scan.last.filter(|_| later.is_empty()))
+}
+
+/// Every sound frame header in the range, whatever lies between them.
+pub(super) fn frames_in(file: &DiskFile, log_id: u64, range: Range<u64>) -> Result<Vec<Frame>, StoreError> {
+    let mut frames = Vec::new();
+    for piece in pieces(range.clone(), PIECE_BYTES) {
+        let bytes = file.read(piece.start..range.end.min(piece.end + FRAME_HEADER_BYTES - 1))?;
+        for index in memmem::find_iter(&bytes, FRAME_MAGIC) {
+            frames.extend(Frame::parse(&bytes[index..], log_id, piece.start + index as u64));
+        }
+    }
+    Ok(frames)
+}
+
+fn is_whole(file: &DiskFile, log_id: u64, frame: Frame) -> Result<bool, StoreError> {
+    let check = || {
+        if !frame.is_mark() {
+            frame::read_block(file, frame.block)?
+                .parts()
+                .try_for_each(|(id, range)| part::read(file, id, range).map(drop))?;
+        }
+        Ok(file.read(frame.start().offset..frame.block.offset)? == frame.header(log_id))
+    };
+    match check() {
+        Err(StoreError::Damaged { .. } | StoreError::DamagedPart(_)) => Ok(false),
+        outcome => outcome,
+    }
+}
+
 impl Tail<'_> {
     /// On `Ok` the frames found after `from` are durable, and only zeros follow them.
     pub fn recover(&self, from: Cursor) -> Result<(Scan, Option<TornTail>), StoreError> {
         let mut scan = segment::scan(self.file, self.log_id, from)?;
         let length = self.file.length()?;
-        // A frame is written only once those before it are synced, so a sound header proves all that precedes it.
-        let headers = self.headers_in(scan.end.offset..length)?;
-        if headers.iter().any(|&offset| offset > scan.end.offset) {
-            let Cursor { offset, head } = scan.end;
-            return Err(self.file.damaged(format!(
-                "the batch after event {head}, at byte {offset}, fails its checksum, and it is not the last thing written"
-            )));
-        }
-        if let Some(last) = scan.last
-            && headers.is_empty()
+        if let Some(last) = unproven(self.file, self.log_id, &scan, length)?
             && !self.make_durable(last, length)?
         {
-            scan.blocks.pop_if(|block| block.offset == last.block.offset);
-            scan.last = None;
-            scan.end = last.start();
+            scan.drop_last();
         }
         let written = scan.end.offset..self.written_end(scan.end.offset..length)?;
         let torn = if written.is_empty() { None } else { Some(self.set_aside(written, scan.end.head)?) };
         self.file.sync()?;
         Ok((scan, torn))
-    }
-
-    fn headers_in(&self, range: Range<u64>) -> Result<Vec<u64>, StoreError> {
-        let mut headers = Vec::new();
-        for piece in pieces(range.clone(), PIECE_BYTES) {
-            let bytes = self.file.read(piece.start..range.end.min(piece.end + FRAME_HEADER_BYTES))?;
-            for index in memmem::find_iter(&bytes, FRAME_MAGIC) {
-                let offset = piece.start + index as u64;
-                headers.extend(Frame::parse(&bytes[index..], self.log_id, offset).map(|_| offset));
-            }
-        }
-        Ok(headers)
     }
 
     /// False when the frame is not whole.
@@ -79,22 +109,7 @@ impl Tail<'_> {
             self.reserve.spend(|| self.file.write(piece.start, &bytes))?;
         }
         self.file.sync()?;
-        match self.check(frame) {
-            Err(StoreError::Damaged { .. } | StoreError::DamagedPart(_)) => Ok(false),
-            outcome => outcome,
-        }
-    }
-
-    fn check(&self, frame: Frame) -> Result<bool, StoreError> {
-        if !frame.is_mark() {
-            let block = frame::read_block(self.file, frame.block)?;
-            for position in block.positions() {
-                for (slot, range) in (0..=u8::MAX).zip(block.event(position).parts()) {
-                    part::read(self.file, PartId { position, slot }, range)?;
-                }
-            }
-        }
-        Ok(self.file.read(frame.start().offset..frame.block.offset)? == frame.header(self.log_id))
+        is_whole(self.file, self.log_id, frame)
     }
 
     /// Where the final zeros of the range begin.
@@ -110,7 +125,7 @@ impl Tail<'_> {
     /// Moves the bytes piece by piece from the end, so that a nearly full disk has room for a tail of any size.
     fn set_aside(&self, range: Range<u64>, head: u64) -> Result<TornTail, StoreError> {
         self.file.truncate(range.end)?;
-        let name = format!("after-{head}-{}.torn", hex::encode(random::<4>()));
+        let name = format!("after-{head}-{}{TORN_SUFFIX}", hex::encode(random::<4>()));
         let aside = self.reserve.spend(|| self.folder.open_or_create(&name))?;
         self.folder.sync()?;
         for piece in pieces(range.clone(), PIECE_BYTES).rev() {

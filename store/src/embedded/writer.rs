@@ -59,7 +59,7 @@ impl Writer {
 
         self.end = frame.end();
         self.log.catalog.remember(encoded.block);
-        self.log.catalog.publish(&[frame.block], self.end.head);
+        self.log.catalog.publish(&[frame], self.end.head);
         let was_idle = self.unproven_from.replace(frame.block.first).is_none();
         let needs_zeros = self.log.reserve.is_whole() && self.log.filler.plan(self.end.offset, self.log.segment_bytes);
         if was_idle || needs_zeros {
@@ -83,6 +83,19 @@ impl Writer {
     pub fn prove(&mut self, position: u64) -> Result<(), StoreError> {
         self.settle()?;
         if self.unproven_from.is_some_and(|first| first <= position) { self.mark() } else { Ok(()) }
+    }
+
+    /// Starts a new segment, if the one that starts at `first` is still open. It holds at least one event.
+    pub fn close_segment(&mut self, first: u64) -> Result<(), StoreError> {
+        self.settle()?;
+        if self.segment_first != first {
+            return Ok(());
+        }
+        let (log, next) = (&self.log, self.end.head + 1);
+        log.reserve.spend(|| segment::create(&log.folder, log.manifest.log_id, next))?;
+        log.filler.calm_down();
+        self.next_segment = Some(next);
+        self.take_up_next_segment()
     }
 
     /// Marks the end and drops the zeros after it.
@@ -143,10 +156,12 @@ impl Writer {
         let log = self.log.clone();
         log.filler.pause();
         let tail = Tail { folder: &log.folder, reserve: &log.reserve, file: &self.file, log_id: log.manifest.log_id };
-        let (scan, torn) = tail.recover(self.end)?;
+        let recovered = tail.recover(self.end);
+        log.strays_from.store(0, Ordering::SeqCst);
+        let (scan, torn) = recovered?;
         log.filler.reset(self.segment_first, self.file.length()?);
         self.end = scan.end;
-        log.catalog.publish(&scan.blocks, self.end.head);
+        log.catalog.publish(&scan.frames, self.end.head);
         log.in_doubt.store(false, Ordering::SeqCst);
 
         let is_proven = self.end.offset == HEADER_BYTES || scan.last.is_some_and(Frame::is_mark);
