@@ -39,7 +39,7 @@ impl DataKeys {
     /// Makes the digest key if the log is empty. Of nodes that do so together, all get the first one's.
     pub(super) fn open(store: Arc<dyn Store>, keyring: Keyring) -> Result<DataKeys, SealError> {
         if store.head()? == 0 {
-            store.add_key(DIGEST_KEY, &keyring.wrap(keyring.newest(), DIGEST_KEY, &Secret::new(random()))?)?;
+            store.add_key(DIGEST_KEY, &keyring.wrap_new_secret(DIGEST_KEY))?;
         }
         Ok(DataKeys { store, keyring: RwLock::new(Arc::new(keyring)) })
     }

@@ -117,6 +117,15 @@ impl Keyring {
         Some(Keyring { keys: BTreeMap::from([(version, key)]) })
     }
 
+    /// A fresh random data key, wrapped with the newest version.
+    pub fn wrap_new_secret(&self, id: KeyId) -> Vec<u8> {
+        self.wrap(self.newest(), id, &Secret::new(random())).expect("it has its newest version")
+    }
+
+    pub fn opens(&self, id: KeyId, wrapped: &[u8]) -> bool {
+        self.unwrap(id, wrapped).is_ok()
+    }
+
     pub(super) fn wrap(&self, version: u32, id: KeyId, secret: &Secret) -> Result<Vec<u8>, SealError> {
         let key = self.keys.get(&version).ok_or(SealError::MissingKeyringVersion(version))?;
         let nonce: [u8; NONCE_BYTES] = random();

@@ -1,1 +1,0 @@
-//! Copying a ledger into another store.
