@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail};
 use hookledger_actors::configuration::{Prepared, Resolver};
+use hookledger_actors::evidence::{SHORTEST_INTERVAL, Schedule};
 use hookledger_schemas::command::{Declined, Object};
 use hookledger_schemas::settings::{
-    AUTO_PROVIDER, BUILT_IN_SOURCES, Confidential, Invalid, Retention, Route, Several, Source, Target, Tenant,
-    check_name,
+    AUTO_PROVIDER, BUILT_IN_SOURCES, Confidential, Invalid, Retention, Route, Several, Source, Target, TargetKind,
+    Tenant, check_name,
 };
-use hookledger_schemas::{DEFAULT_TENANT, check_declarations};
+use hookledger_schemas::{DEFAULT_TENANT, Span, check_declarations};
 use ipnet::IpNet;
 use secrecy::SecretString;
 use serde::Deserialize;
@@ -34,10 +35,18 @@ struct Written {
     trusted_proxies: Several<String>,
     environment: Option<String>,
     retention: Option<Retention>,
+    checkpoints: Checkpoints,
     tenants: BTreeMap<String, Tenant>,
     sources: BTreeMap<String, Source>,
     targets: BTreeMap<String, Target>,
     routes: BTreeMap<String, Route>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Checkpoints {
+    every: Option<Span>,
+    witness: Option<String>,
 }
 
 /// What the HTTP layer needs of the file.
@@ -53,6 +62,7 @@ pub struct Config {
     pub environment: String,
     pub declared: Vec<Prepared>,
     pub retention: Retention,
+    pub checkpoints: Schedule,
     pub warnings: Vec<String>,
     pub places: Places,
 }
@@ -158,12 +168,13 @@ impl<'a> Document<'a> {
         let site = site(&written).map_err(|invalid| self.invalid(&[], &invalid))?;
         let environment = written.environment.take().unwrap_or(DEFAULT_ENVIRONMENT.into());
         check_name("environment", &environment).map_err(|invalid| self.invalid(&[], &invalid))?;
+        let checkpoints = schedule(&written).map_err(|invalid| self.invalid(&["checkpoints"], &invalid))?;
         let (warnings, retention) = (warnings(&written), written.retention.unwrap_or_default());
         let (declared, places): (Vec<_>, _) = self.objects(written)?.into_iter().unzip();
         let places = Places(places);
         let objects: Vec<Object> = declared.iter().map(|prepared| prepared.object.clone()).collect();
         check_declarations(&objects).map_err(|declined| places.explain(&declined))?;
-        Ok(Config { site, environment, declared, retention, warnings, places })
+        Ok(Config { site, environment, declared, retention, checkpoints, warnings, places })
     }
 
     /// Each object with its place, in an order in which none comes before one that it names.
@@ -241,6 +252,19 @@ fn site(written: &Written) -> Result<Site, Invalid> {
         admin_url: base("admin_url", &written.admin_url)?,
         trusted_proxies: written.trusted_proxies.0.iter().map(network).collect::<Result<_, _>>()?,
     })
+}
+
+/// The witness is a target of the file, which no tenant can point elsewhere.
+fn schedule(written: &Written) -> Result<Schedule, Invalid> {
+    let every = written.checkpoints.every.unwrap_or(Schedule::default().every);
+    Invalid::unless(every >= SHORTEST_INTERVAL, "every", format_args!("must be {SHORTEST_INTERVAL} or more"))?;
+    let witness = written.checkpoints.witness.as_deref().map(|id| {
+        let target = written.targets.get(id).filter(|target| target.kind == TargetKind::Http);
+        let target =
+            target.ok_or_else(|| Invalid::new("witness", format_args!("this file has no HTTP target {id:?}")))?;
+        Ok::<_, Invalid>((target.tenant.clone().unwrap_or(DEFAULT_TENANT.into()), id.into()))
+    });
+    Ok(Schedule { every, witness: witness.transpose()? })
 }
 
 fn warnings(written: &Written) -> Vec<String> {

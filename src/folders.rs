@@ -13,10 +13,13 @@ use secrecy::SecretString;
 
 use crate::stores;
 
+pub const DEFAULT_DATA: &str = "hookledger-data";
 pub const DEFAULT_KEYS: &str = "hookledger-keys";
 const KEYRING_VARIABLE: &str = "HOOKLEDGER_KEYRING";
 const TOKEN_VARIABLE: &str = "HOOKLEDGER_ADMIN_TOKEN";
 const KEYRING_FILE: &str = "keyring";
+/// The public half of the checkpoint key, written by each start.
+pub const CHECKPOINT_KEY_FILE: &str = "checkpoint.pub";
 const LOCK_FILE: &str = "lock";
 const TOKEN_FILE: &str = "admin.token";
 /// Written once the log has begun. It tells keys whose log is missing from keys that were provided beforehand.
@@ -25,7 +28,7 @@ const LEDGER_FILE: &str = "ledger.id";
 #[derive(Clone, clap::Args)]
 pub struct Folders {
     /// The folder of the log and the projections
-    #[arg(long, env = "HOOKLEDGER_DATA", default_value = "hookledger-data", value_name = "DIR")]
+    #[arg(long, env = "HOOKLEDGER_DATA", default_value = DEFAULT_DATA, value_name = "DIR")]
     pub data: PathBuf,
     /// The folder of the keyring and the admin token
     #[arg(long, env = "HOOKLEDGER_KEYS", default_value = DEFAULT_KEYS, value_name = "DIR")]
@@ -67,7 +70,7 @@ impl Folders {
     /// Opens the log and locks the data folder. An embedded log is made before its keys, so keys without one always
     /// mean that it is missing.
     pub fn open(&self) -> anyhow::Result<Opened> {
-        let data = if self.is_embedded() { self.data.display().to_string() } else { "the store".into() };
+        let data = self.log_place();
         let (keys, has_begun) = (self.keys.display(), self.keys.join(LEDGER_FILE).exists());
         let missing_ledger = || {
             format!(
@@ -94,14 +97,22 @@ impl Folders {
             ensure!(!has_begun, missing_ledger());
             self.make_keys()?;
         }
+        Ok(Opened { store, keyring: self.keyring()?, torn_tail, lock })
+    }
+
+    /// Writes nothing.
+    pub fn keyring(&self) -> anyhow::Result<Keyring> {
         let Some(text) = given_or_stored(KEYRING_VARIABLE, &self.keys.join(KEYRING_FILE))? else {
+            let (data, keys) = (self.log_place(), self.keys.display());
             bail!(
                 "{data} holds a ledger, but its keyring is not in {keys}. Mount or restore the keys, or set {KEYRING_VARIABLE}"
             );
         };
-        let keyring =
-            Keyring::parse(secrecy::ExposeSecret::expose_secret(&text)).context("the keyring cannot be read")?;
-        Ok(Opened { store, keyring, torn_tail, lock })
+        Keyring::parse(secrecy::ExposeSecret::expose_secret(&text)).context("the keyring cannot be read")
+    }
+
+    fn log_place(&self) -> String {
+        if self.is_embedded() { self.data.display().to_string() } else { "the store".into() }
     }
 
     fn lock_data(&self) -> anyhow::Result<File> {
@@ -128,6 +139,15 @@ impl Folders {
     pub fn claim_keys(&self, ledger: uuid::Uuid) {
         // The folder may be absent or mounted read-only, and then there is nothing to be misled by.
         drop(write_unless_there(&self.keys.join(LEDGER_FILE), &ledger.to_string()));
+    }
+
+    /// Where the folder cannot be written, the API still gives the key.
+    pub fn publish_checkpoint_key(&self, key: impl ToString) {
+        let (file, key) = (self.keys.join(CHECKPOINT_KEY_FILE), key.to_string());
+        if std::fs::read_to_string(&file).is_ok_and(|written| written.trim() != key) {
+            drop(std::fs::remove_file(&file));
+        }
+        drop(write_unless_there(&file, &key));
     }
 }
 

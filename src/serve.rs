@@ -154,6 +154,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     node.admin_token.get_or_init(|| admin_token);
     options.folders.claim_keys(ledger.identity.ledger);
     let gateway = Gateway::start(ledger).await?;
+    options.folders.publish_checkpoint_key(gateway.checkpoint_key());
     introduce(&gateway, options.node_url.clone(), admin_address);
     if let Some(tail) = torn_tail {
         let file = tail.saved_as.file_name().unwrap_or_default().to_string_lossy().into_owned();
@@ -259,6 +260,7 @@ async fn take_up(node: &Node, gateway: &Arc<Gateway>, config: Config) -> anyhow:
         Error::Declined(declined) => config.places.explain(&declined),
         other => other.into(),
     })?;
+    gateway.schedule_checkpoints(config.checkpoints);
     node.site.store(Arc::new(config.site));
     config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     for ((kind, tenant, id), _) in gateway.registry().file_objects().into_iter().filter(|(_, has_left)| *has_left) {

@@ -13,6 +13,7 @@ use tokio::sync::{Notify, watch};
 use crate::cluster::Cluster;
 use crate::configuration::Vault;
 use crate::erasing::Eraser;
+use crate::evidence::Notary;
 use crate::intake::{Floods, Verifiers};
 use crate::journal::Journal;
 use crate::metrics::Metrics;
@@ -30,6 +31,7 @@ pub struct Gateway {
     pub metrics: Metrics,
     pub cluster: Cluster,
     pub(crate) eraser: Eraser,
+    pub(crate) notary: Notary,
     pub(crate) actors: Directory,
     pub(crate) journal: Journal,
     pub(crate) verifiers: Verifiers,
@@ -50,6 +52,7 @@ impl Gateway {
             journal: Journal::new(&ledger),
             cluster: Cluster::new(&ledger),
             eraser: Eraser::new(&ledger)?,
+            notary: Notary::new(&ledger),
             ledger,
             metrics: Metrics::new(),
             actors: Directory::default(),
@@ -83,12 +86,14 @@ impl Gateway {
         };
         drop(tokio::time::timeout(DRAIN_TIME, last_appends).await);
         self.actors.stop_all().await;
-        self.blocking(|gateway| {
+        let saving = self.blocking(|gateway| {
             gateway.journal.wait_until_still();
             gateway.leave_cluster();
             gateway.ledger.save()
-        })
-        .await
+        });
+        let saved = saving.await;
+        self.keep_last_checkpoint().await;
+        saved
     }
 
     /// Resolves when an actor that the gateway cannot do without is past its restart budget.

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use hookledger_projections::{Mark, News, Projections};
+use hookledger_proof::Growth;
 use hookledger_schemas::draft::Draft;
 use hookledger_schemas::event::{Data, Event, LedgerCreated};
 use hookledger_schemas::{Position, Time};
@@ -41,6 +42,13 @@ pub struct Ledger {
     pub(crate) scratch: PathBuf,
     pub(crate) store: Arc<dyn Store>,
     pub(crate) sealer: Sealer,
+}
+
+/// Events that have been read, decoded and hashed, and wait to be folded.
+struct Batch {
+    events: Vec<Event>,
+    last: Record,
+    growth: Growth,
 }
 
 impl Ledger {
@@ -82,7 +90,7 @@ impl Ledger {
         Ok(ledger)
     }
 
-    /// Decoding, folding and saving overlap, each on a thread of its own.
+    /// Decoding with hashing, folding and saving overlap, each on a thread of its own.
     fn fold_backlog(&self, progress: &mut dyn FnMut(Position)) -> Result<()> {
         std::thread::scope(|scope| {
             let (decoded, batches) = std::sync::mpsc::sync_channel(4);
@@ -126,24 +134,24 @@ impl Ledger {
         Ok(true)
     }
 
-    /// What the projections lack, as batches of events, each with the record of its last. It reads at least once, and
-    /// does not chase a log that keeps growing past `head`.
-    fn batches_through(&self, head: Position) -> impl Iterator<Item = Result<(Vec<Event>, Record)>> {
-        let (mut after, mut is_done) = (self.projections.head(), false);
+    /// What the projections lack. It reads at least once, and does not chase a log that keeps growing past `head`.
+    fn batches_through(&self, head: Position) -> impl Iterator<Item = Result<Batch>> {
+        let (mut tree, mut is_done) = (self.projections.tree(), false);
         let mut next = move || {
-            let mut records = if is_done { Vec::new() } else { self.store.read(after, FOLD_BATCH)? };
+            let mut records = if is_done { Vec::new() } else { self.store.read(tree.size(), FOLD_BATCH)? };
             let events = records.iter().map(decode).collect::<Result<Vec<_>>>()?;
-            after += events.len() as u64;
-            is_done = after >= head && events.len() < FOLD_BATCH;
-            Ok(records.pop().map(|last| (events, last)))
+            let growth = tree.clone().grown(records.iter().map(|record| &record.line[..]));
+            tree = growth.frontier.clone();
+            is_done = tree.size() >= head && events.len() < FOLD_BATCH;
+            Ok(records.pop().map(|last| Batch { events, last, growth }))
         };
         std::iter::from_fn(move || next().transpose())
     }
 
-    fn fold(&self, (events, last): (Vec<Event>, Record)) -> Result<News> {
+    fn fold(&self, Batch { events, last, growth }: Batch) -> Result<News> {
         let mut draft = Draft::new(&self.projections, events.len());
         events.into_iter().try_for_each(|event| draft.apply(event))?;
-        Ok(self.projections.adopt(draft.finish(), &last.line))
+        Ok(self.projections.adopt(draft.finish(), &last.line, growth))
     }
 
     /// Saves the projections whole, so that the next start has nothing to fold.

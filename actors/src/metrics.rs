@@ -46,6 +46,10 @@ pub struct Metrics {
     pub(crate) overdue_seconds: Gauge,
     pub(crate) quiet_sources: Gauge,
     pub log_damaged: Gauge,
+    pub(crate) log_contradicted: Gauge,
+    pub(crate) checkpoint_size: Gauge,
+    pub(crate) witnessed_size: Gauge,
+    pub(crate) witness_failures: Counter,
 }
 
 impl Metrics {
@@ -112,6 +116,10 @@ impl Metrics {
             overdue_seconds: add(all, "overdue_seconds", "How long the oldest due work has waited", Gauge::default()),
             quiet_sources: add(all, "quiet_sources", "Sources silent for longer than expect_every", Gauge::default()),
             log_damaged: add(all, "log_damaged", "1 once the check of older events has found damage", Gauge::default()),
+            log_contradicted: add(all, "log_contradicted", "1 if the log was cut or rewritten", Gauge::default()),
+            checkpoint_size: add(all, "checkpoint_size", "Events under the last stored checkpoint", Gauge::default()),
+            witnessed_size: add(all, "witnessed_size", "Events under the witness's last checkpoint", Gauge::default()),
+            witness_failures: add(all, "witness_failures", "Tries of the witness that failed", Counter::default()),
             registry,
         }
     }

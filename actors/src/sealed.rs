@@ -226,6 +226,11 @@ pub(crate) fn fresh_name() -> Key {
     Key(random())
 }
 
+/// An envelope's first field, without the cost of reading the rest.
+pub(crate) fn salt_of(envelope: &[u8]) -> Result<[u8; 16]> {
+    postcard::from_bytes(of_known_format(envelope)?).map_err(|error| Error::Unreadable(error.to_string()))
+}
+
 fn of_known_format(packed: &[u8]) -> Result<&[u8]> {
     packed.strip_prefix(&[FORMAT_VERSION]).ok_or_else(|| Error::Unreadable("it is from a newer hookledger".into()))
 }

@@ -16,7 +16,7 @@ use utoipa::ToSchema;
 
 use crate::intake::Verifier;
 use crate::sending::TenantActor;
-use crate::{Gateway, Result, clock, cluster, erasing, ingest, journal, replay, watchdog};
+use crate::{Gateway, Result, clock, cluster, erasing, evidence, ingest, journal, replay, watchdog};
 
 /// An actor is past its budget when it has ended this often within the window.
 const RESTART_BUDGET: usize = 20;
@@ -80,7 +80,7 @@ impl Role {
             Self::Retention => |gateway| Box::pin(erasing::run(gateway)),
             Self::Follower => |gateway| Box::pin(journal::follow(gateway)),
             Self::Lease => |gateway| Box::pin(cluster::run(gateway)),
-            Self::Checkpoints => |_| Box::pin(std::future::pending()),
+            Self::Checkpoints => |gateway| Box::pin(evidence::run(gateway)),
             Self::Queues => |_| Box::pin(std::future::pending()),
         };
         Ok(vec![Actor::spawn_linked(None, ChoreActor { gateway, chore }, (), parent).await?.0.get_cell()])

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use hookledger_proof::{Frontier, Hash, Node};
 use hookledger_schemas::delivery::Delivery;
 use hookledger_schemas::draft::{Sighting, Tally};
 use hookledger_schemas::event::{Data, Event};
@@ -28,6 +29,10 @@ pub(crate) struct Layer {
     pub lengths: HashMap<Queue, u64>,
     pub tallies: HashMap<Text, Tally>,
     pub zones: Vec<(usize, Zone)>,
+    /// In the order of their numbers.
+    pub nodes: Vec<(Node, Hash)>,
+    /// As of the mark, once the layer is on its way to disk.
+    pub tree: Frontier,
 }
 
 impl Layer {

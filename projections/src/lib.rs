@@ -11,6 +11,7 @@ mod postings;
 mod queues;
 mod sightings;
 mod tables;
+mod tree;
 mod zones;
 
 use std::path::Path;
@@ -20,6 +21,7 @@ use arc_swap::ArcSwap;
 use damage::DamageNote;
 pub use deliveries::{Examined, Filter};
 use foldhash::{HashMap, HashSet};
+use hookledger_proof::{Frontier, Growth};
 use hookledger_schemas::delivery::Delivery;
 use hookledger_schemas::draft::{Changes, Past, Sighting, StateError};
 use hookledger_schemas::queue::{Queue, Slot};
@@ -97,6 +99,7 @@ struct Memory {
     /// The length of each worked queue that is not empty.
     lengths: HashMap<Queue, u64>,
     zones: Zones,
+    tree: Frontier,
 }
 
 impl Memory {
@@ -130,11 +133,13 @@ impl Projections {
         Ok(Self { memory: RwLock::new(saved), registry, tables, sightings, one_saver: Mutex::new(()) })
     }
 
-    /// Takes in the changes of durable events, the last of which is `line`.
-    pub fn adopt(&self, changes: Changes, line: &[u8]) -> News {
+    /// Takes in the changes of durable events, the last of which is `line`, and what they made of [`Self::tree`].
+    pub fn adopt(&self, changes: Changes, line: &[u8], growth: Growth) -> News {
         let (memory, mut news) = (&mut *self.memory.write(), News::default());
         let Some(last) = changes.events.last() else { return news };
-        memory.head = last.position;
+        assert_eq!(growth.frontier.size(), last.position, "the tree has a leaf for each event");
+        (memory.head, memory.tree) = (last.position, growth.frontier);
+        memory.live.nodes.extend(growth.nodes);
         memory.live.mark = Mark { position: last.position, line: line.to_vec() };
         if changes.registry.version != self.registry.load().version {
             memory.live.registry = Some(changes.registry.clone());
@@ -173,6 +178,7 @@ impl Projections {
         let layer = {
             let memory = &mut *self.memory.write();
             if memory.saving.is_none() && memory.live.events > 0 {
+                memory.live.tree = memory.tree.clone();
                 memory.saving = Some(Arc::new(memory.live.hand_over()));
             }
             memory.saving.clone()

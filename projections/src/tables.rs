@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
+use hookledger_proof::{Frontier, Hash, Node};
 use hookledger_schemas::delivery::Delivery;
 use hookledger_schemas::draft::Tally;
 use hookledger_schemas::queue::{Queue, Slot};
@@ -20,10 +21,11 @@ use crate::zones::Zone;
 use crate::{Error, Mark, Memory, Result};
 
 /// Projections of any other version are folded again.
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 const IDLE_READERS: usize = 4;
 /// SQLite holds two copies of a value while it writes it.
 const REGISTRY_PIECE_BYTES: usize = 64 << 10;
+const TREE_IS_DAMAGED: Error = Error::Unusable("have lost part of their tree");
 
 const SCHEMA: &str = "
     CREATE TABLE mark (one INTEGER PRIMARY KEY, mark BLOB NOT NULL);
@@ -36,6 +38,8 @@ const SCHEMA: &str = "
     CREATE TABLE counts (scope TEXT PRIMARY KEY, counts BLOB NOT NULL) WITHOUT ROWID;
     CREATE TABLE tallies (scope TEXT, through INTEGER, tally BLOB NOT NULL, UNIQUE (scope, through));
     CREATE TABLE zones (zone INTEGER PRIMARY KEY, earliest INTEGER NOT NULL, latest INTEGER NOT NULL);
+    CREATE TABLE frontier (one INTEGER PRIMARY KEY, peaks BLOB NOT NULL);
+    CREATE TABLE nodes (number INTEGER PRIMARY KEY, hash BLOB NOT NULL);
 ";
 
 pub(crate) struct Tables {
@@ -95,12 +99,20 @@ impl Tables {
             memory.zones.0 = all(database, "SELECT earliest, latest FROM zones ORDER BY zone", [], |row| {
                 Ok(Zone { earliest: Time(row.get(0)?), latest: Time(row.get(1)?) })
             })?;
+            let peaks = blob(database, "SELECT peaks FROM frontier", [], |bytes| Ok(bytes.to_vec()))?;
+            memory.tree = Frontier::from_bytes(mark.position, &peaks.unwrap_or_default()).ok_or(TREE_IS_DAMAGED)?;
             Ok((memory, mark, registry.unwrap_or_default()))
         })
     }
 
     pub fn delivery(&self, position: Position) -> Result<Option<Delivery>> {
         self.read(|database| blob(database, "SELECT delivery FROM deliveries WHERE position = ?", [position], unpack))
+    }
+
+    pub fn tree_node(&self, node: Node) -> Result<Hash> {
+        let hash = |bytes: &[u8]| bytes.try_into().map(Hash).map_err(|_| TREE_IS_DAMAGED);
+        let sql = "SELECT hash FROM nodes WHERE number = ?";
+        self.read(|database| blob(database, sql, [node.number()], hash)?.ok_or(TREE_IS_DAMAGED))
     }
 
     pub fn first_tally_after(&self, scope: &str, position: Position) -> Result<Option<Tally>> {
@@ -149,7 +161,7 @@ impl Tables {
     pub fn save(&self, layer: &Layer) -> Result<()> {
         let mut writer = self.writer.lock();
         let transaction = writer.transaction()?;
-        let steps = [save_deliveries, save_postings, save_queues, save_summaries];
+        let steps = [save_deliveries, save_postings, save_queues, save_tree, save_summaries];
         self.damage.watch(steps.iter().try_for_each(|step| step(&transaction, layer)))?;
         self.damage.watch(transaction.commit().map_err(Into::into))
     }
@@ -251,6 +263,13 @@ fn save_queues(database: &Connection, layer: &Layer) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn save_tree(database: &Connection, layer: &Layer) -> Result<()> {
+    for (node, hash) in &layer.nodes {
+        run(database, "REPLACE INTO nodes VALUES (?, ?)", params![node.number(), hash.0])?;
+    }
+    run(database, "REPLACE INTO frontier VALUES (1, ?)", [layer.tree.to_bytes()])
 }
 
 fn save_summaries(database: &Connection, layer: &Layer) -> Result<()> {

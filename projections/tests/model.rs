@@ -38,7 +38,8 @@ impl World {
         for lines in self.log[projections.head() as usize..].chunks(777) {
             let mut draft = Draft::new(&projections, 0);
             lines.iter().for_each(|line| draft.apply(Event::from_line(line).unwrap()).unwrap());
-            projections.adopt(draft.finish(), lines.last().unwrap());
+            let growth = projections.tree().grown(lines.iter().map(Vec::as_slice));
+            projections.adopt(draft.finish(), lines.last().unwrap(), growth);
         }
         projections
     }
@@ -58,7 +59,8 @@ impl World {
             self.log.push(event.to_line());
             self.events.push(event.clone());
         }
-        projections.adopt(draft.finish(), self.log.last().unwrap());
+        let growth = projections.tree().grown(self.log[projections.head() as usize..].iter().map(Vec::as_slice));
+        projections.adopt(draft.finish(), self.log.last().unwrap(), growth);
         answers
     }
 

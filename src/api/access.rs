@@ -32,6 +32,8 @@ pub enum Right {
     Pull,
     ReadActors,
     ReadHolds,
+    /// The export, stored checkpoints, and proofs between any two sizes.
+    ReadWholeLog,
     ReadMetrics,
     /// Tenants, bindings, quotas, actors, and whatever else reaches beyond one tenant.
     Operate,
@@ -47,7 +49,7 @@ impl Right {
             Self::Own => &[Operator, Owner],
             Self::ReadTokens => &[Operator, Auditor, Owner],
             Self::Pull => &[Operator, Owner, Admin, Consumer],
-            Self::ReadActors | Self::ReadHolds => &[Operator, Auditor],
+            Self::ReadActors | Self::ReadHolds | Self::ReadWholeLog => &[Operator, Auditor],
             Self::ReadMetrics => &[Operator, Auditor, Metrics],
             Self::Operate => &[Operator],
         }

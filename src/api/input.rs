@@ -84,7 +84,7 @@ fn given_twice(name: &str) -> Problem {
     Problem::invalid(format_args!("{name}: give it once"))
 }
 
-pub struct Input(Bytes);
+pub struct Input(pub Bytes);
 
 impl<S: Send + Sync> FromRequest<S> for Input {
     type Rejection = Problem;

@@ -4,6 +4,7 @@ mod access;
 mod backups;
 mod bundles;
 mod deliveries;
+mod download;
 mod erasures;
 mod events;
 mod holds;

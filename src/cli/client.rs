@@ -29,7 +29,7 @@ const SURVEYED_TENANTS: usize = 100;
 pub struct Connection {
     /// The gateway's admin address [default: HOOKLEDGER_ADMIN, or 127.0.0.1:8081]
     #[arg(long, env = "HOOKLEDGER_URL", value_name = "URL", value_parser = address)]
-    url: Option<Uri>,
+    pub url: Option<Uri>,
     /// The folder of admin.token
     #[arg(long, env = "HOOKLEDGER_KEYS", default_value = folders::DEFAULT_KEYS, value_name = "DIR")]
     keys: PathBuf,

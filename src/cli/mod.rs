@@ -13,6 +13,7 @@ mod listen;
 mod migrate;
 mod offline;
 mod output;
+mod place;
 mod providers;
 mod pull_target;
 mod repair;

@@ -75,7 +75,9 @@ impl Writer {
             match appended {
                 Ok(()) => {
                     if let Some(last) = entries.last() {
-                        gateway.announce(gateway.ledger.projections.adopt(changes, &last.line));
+                        let projections = &gateway.ledger.projections;
+                        let growth = projections.tree().grown(entries.iter().map(|entry| &entry.line[..]));
+                        gateway.announce(projections.adopt(changes, &last.line, growth));
                         if space == Space::Ordinary && self.trouble.take().is_some() {
                             tracing::info!("the log takes appends again");
                         }

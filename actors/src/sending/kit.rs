@@ -28,7 +28,7 @@ pub(super) struct Kit {
     pub entry: Arc<Entry<Target>>,
     /// None for a pull target.
     pub endpoint: Option<Endpoint>,
-    secrets: Vec<Secret>,
+    pub secrets: Vec<Secret>,
     /// By the position of the event that holds each; the target's own is under none.
     templates: Mutex<HashMap<Option<Position>, Option<Arc<Template>>>>,
 }

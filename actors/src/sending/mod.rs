@@ -1,5 +1,6 @@
 //! Routing and sending. Each queue with work in it has a lane, and a tenant's actor runs the tenant's lanes.
 
+mod courier;
 mod dispatch;
 mod health;
 mod kit;
@@ -12,6 +13,7 @@ mod sender;
 mod tenant;
 mod tries;
 
+pub(crate) use courier::Courier;
 pub(crate) use dispatch::Dispatch;
 pub use health::{Act, Health};
 pub(crate) use kit::is_reserved_header;

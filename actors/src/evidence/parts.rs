@@ -1,0 +1,110 @@
+//! Checks events' sealed parts: that each opens, and that each body is the one that the log commits to.
+
+use hookledger_schemas::event::{BODY_SLOT, Data, ENVELOPE_SLOT, Event, Variant};
+use hookledger_store::{Part, PartId, SealError, Sealer, Store, StoreError, commitment};
+
+use crate::sealed::salt_of;
+
+/// Parts are read together until their payloads come to this much.
+const READ_BYTES: u64 = 2 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Flaw {
+    #[error("it has been erased, and the log records no erasure")]
+    Erased,
+    #[error("it is not in the store, and the log records no erasure")]
+    Missing,
+    #[error("{0}")]
+    Unreadable(String),
+    #[error("it is not what the event commits to")]
+    OtherBody,
+}
+
+#[derive(Default)]
+pub(super) struct Findings {
+    /// Bodies that were found sound.
+    pub payloads: u64,
+    pub payload_bytes: u64,
+    pub flaws: Vec<(PartId, Flaw)>,
+}
+
+/// The commitment and the size of the body that is sealed beside an event.
+pub(super) fn payload_of(data: &Data) -> Option<Variant> {
+    match data {
+        Data::DeliveryReceived(received) => {
+            Some(Variant { sealed: received.sealed, payload_size: received.payload_size })
+        }
+        Data::DeliveryDuplicated(duplicated) => duplicated.variant,
+        _ => None,
+    }
+}
+
+/// An error means that the store is away, which says nothing about the parts.
+pub(super) fn check_parts(store: &dyn Store, sealer: &Sealer, events: &[Event]) -> Result<Findings, StoreError> {
+    let (mut findings, mut bytes) = (Findings::default(), 0_u64);
+    let groups = events.split_inclusive(|event| {
+        bytes = bytes.saturating_add(payload_of(&event.data).map_or(0, |payload| payload.payload_size));
+        let is_full = bytes >= READ_BYTES;
+        bytes = if is_full { 0 } else { bytes };
+        is_full
+    });
+    for group in groups {
+        let ids = |event: &Event| {
+            let position = event.position;
+            (0..event.data.sealed_names().len() as u8).map(move |slot| PartId { position, slot })
+        };
+        let mut parts = store.parts(&group.iter().flat_map(ids).collect::<Vec<_>>()).into_iter();
+        group.iter().try_for_each(|event| findings.check_event(sealer, event, &mut parts))?;
+    }
+    Ok(findings)
+}
+
+impl Findings {
+    fn check_event(
+        &mut self,
+        sealer: &Sealer,
+        event: &Event,
+        parts: impl Iterator<Item = Result<Part, StoreError>>,
+    ) -> Result<(), StoreError> {
+        let (payload, mut salt) = (payload_of(&event.data), None);
+        for ((name, slot), part) in event.data.sealed_names().into_iter().zip(0..).zip(parts) {
+            let checked = open(sealer, name, slot, part)?.and_then(|plain| match (payload, slot, salt) {
+                (Some(_), ENVELOPE_SLOT, _) => {
+                    salt = Some(salt_of(&plain).map_err(|error| Flaw::Unreadable(error.to_string()))?);
+                    Ok(())
+                }
+                (Some(payload), BODY_SLOT, Some(salt)) => self.check_body(payload, &salt, &plain),
+                _ => Ok(()),
+            });
+            self.flaws.extend(checked.err().map(|flaw| (PartId { position: event.position, slot }, flaw)));
+        }
+        Ok(())
+    }
+
+    fn check_body(&mut self, payload: Variant, salt: &[u8; 16], body: &[u8]) -> Result<(), Flaw> {
+        if body.len() as u64 != payload.payload_size || commitment(salt, body) != payload.sealed.0 {
+            return Err(Flaw::OtherBody);
+        }
+        self.payloads += 1;
+        self.payload_bytes += payload.payload_size;
+        Ok(())
+    }
+}
+
+fn open(
+    sealer: &Sealer,
+    name: &[u8],
+    slot: u8,
+    part: Result<Part, StoreError>,
+) -> Result<Result<Vec<u8>, Flaw>, StoreError> {
+    let opened = match part {
+        Ok(Part::Stored(sealed)) => sealer.unseal(name, slot, sealed),
+        Ok(Part::Erased) => return Ok(Err(Flaw::Erased)),
+        Ok(Part::Missing) => return Ok(Err(Flaw::Missing)),
+        Err(error) => Err(error.into()),
+    };
+    match opened {
+        Err(SealError::Store(error @ (StoreError::Unavailable(_) | StoreError::Setup(_)))) => Err(error),
+        opened => Ok(opened.map_err(|error| Flaw::Unreadable(error.to_string()))),
+    }
+}
