@@ -1,5 +1,6 @@
 //! What every back end must do. One joins by calling `contract!`, or `shared_contract!` if nodes can share it.
 
+pub mod proxy;
 pub mod samples;
 pub mod shared;
 pub mod single;
@@ -72,7 +73,7 @@ macro_rules! contract {
 /// Both suites, with the attributes on each test. `$run` is a `fn(Case)` that makes an empty place and runs the case.
 #[macro_export]
 macro_rules! shared_contract {
-    ($(#[$attribute:meta])* $run:expr) => {
+    ($(#[$attribute:meta])* $run:path) => {
         $crate::contract!(@single [$(#[$attribute])*] $run);
         $crate::contract!(
             @tests [$(#[$attribute])*] $run, shared:
