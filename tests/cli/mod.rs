@@ -2,7 +2,7 @@
 
 mod listen;
 mod offline;
-mod process;
+pub mod process;
 mod reading;
 mod replay;
 mod send;
