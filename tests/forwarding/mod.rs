@@ -9,5 +9,5 @@ mod requests;
 mod roles;
 mod routes;
 mod sdks;
-mod setup;
+pub mod setup;
 mod tenants;

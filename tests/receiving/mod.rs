@@ -9,6 +9,6 @@ mod ordinary;
 mod privacy;
 mod querying;
 mod real_payloads;
-mod senders;
+pub mod senders;
 mod starting;
 mod trust;
