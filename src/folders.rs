@@ -1,8 +1,8 @@
 //! The data and keys folders: making them for a new ledger, and refusing a pair that does not belong together.
 
-use std::fs::{DirBuilder, File, OpenOptions};
+use std::fs::{DirBuilder, File};
 use std::io::Write;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -186,15 +186,17 @@ fn make_folder(folder: &Path) -> anyhow::Result<()> {
     write_unless_there(&folder.join(".gitignore"), "*")
 }
 
-/// Writes one line, privately and durably, whole or not at all.
+/// Writes one line, privately and durably, whole or not at all. Of nodes that share the folder, the first wins.
 fn write_unless_there(path: &Path, line: &str) -> anyhow::Result<()> {
     let write = || {
-        let draft = path.with_extension("new");
-        let mut file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
-        writeln!(file, "{}", line.trim_end())?;
-        file.sync_all()?;
-        std::fs::rename(&draft, path)?;
-        File::open(path.with_file_name("."))?.sync_all()
+        let folder = path.with_file_name(".");
+        let mut draft = tempfile::NamedTempFile::new_in(&folder)?;
+        writeln!(draft, "{}", line.trim_end())?;
+        draft.as_file().sync_all()?;
+        match draft.persist_noclobber(path) {
+            Err(failure) if !path.exists() => Err(failure.error),
+            _ => File::open(folder)?.sync_all(),
+        }
     };
     if path.exists() { Ok(()) } else { write().with_context(|| format!("cannot write {}", path.display())) }
 }

@@ -17,6 +17,11 @@ pub fn open(url: Option<&str>, sealed: Option<&str>) -> anyhow::Result<Option<Ar
     }))
 }
 
+/// Only PostgreSQL has roles that the program manages.
+pub fn grant(owner_url: &str, serving_role: &str) -> anyhow::Result<()> {
+    Ok(hookledger_postgres::grant(owner_url, serving_role)?)
+}
+
 pub fn is_embedded(url: Option<&str>) -> bool {
     url.is_none_or(|url| url.trim().eq_ignore_ascii_case("embedded"))
 }

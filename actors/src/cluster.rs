@@ -11,6 +11,7 @@ use hookledger_schemas::event::{Data, LeaseTaken};
 use hookledger_schemas::lease::{Lease, Pulses, SILENT_LOOKS};
 use hookledger_schemas::queue::Slot;
 use hookledger_schemas::{DEFAULT_TENANT, Key, Position, Text, Time};
+use hookledger_store::StoreError;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
@@ -267,7 +268,18 @@ impl Gateway {
         let (Some(store), node) = (self.ledger.store.sharing(), self.cluster.node) else { return Ok(()) };
         self.cluster.present(|own| (own.beat, own.clock) = (own.beat + 1, clock::now()));
         let json = serde_json::to_vec(&self.cluster.board.lock().own).map_err(Error::unavailable)?;
-        Ok(store.set_presence(node, Some(&[&[FORMAT_VERSION], &self.seal_of(node, &json).0[..], &json].concat()))?)
+        let presence = [&[FORMAT_VERSION], &self.seal_of(node, &json).0[..], &json].concat();
+        store.set_presence(node, Some(&presence)).map_err(|error| self.end_if_gone_back(error))
+    }
+
+    /// What this node has folded no longer holds then. It is saved first: the next start learns of the loss from it.
+    pub(crate) fn end_if_gone_back(&self, error: StoreError) -> Error {
+        if matches!(error, StoreError::WentBack(_)) {
+            tracing::error!(%error, "this node must end, and its next start will record the loss");
+            drop(self.ledger.save());
+            self.actors.given_up.cancel();
+        }
+        error.into()
     }
 
     fn read_board(&self) -> Result<Vec<(Uuid, Presence)>> {

@@ -84,7 +84,7 @@ impl Ledger {
             }
         }
         let scratch = projections.to_owned();
-        let (projections, once_reached) = open_projections(&*store, projections)?;
+        let (projections, once_reached) = open_projections(&*store, &identity, projections)?;
         let ledger = Self { identity, projections, once_reached, scratch, store, sealer };
         ledger.fold_backlog(progress)?;
         Ok(ledger)
@@ -213,9 +213,11 @@ fn decode(record: &Record) -> Result<Event> {
     Event::from_line(&record.line).map_err(unreadable)
 }
 
-/// Also gives the position that discarded projections had reached, if the log now ends before it.
+/// Also gives the position that discarded projections had reached, if the log has lost that event. Other nodes may
+/// have made it longer again since.
 fn open_projections(
     store: &dyn Store,
+    identity: &LedgerCreated,
     folder: &Path,
 ) -> std::result::Result<(Projections, Option<Position>), OpenError> {
     let is_in_log = |mark: &Mark| {
@@ -229,7 +231,9 @@ fn open_projections(
     tracing::warn!(%error, "discarding the projections and folding the whole log again");
     let head = store.head()?;
     let reached = match error {
-        hookledger_projections::Error::NotOfThisLog(reached) if reached > head && head > 1 => {
+        hookledger_projections::Error::NotOfThisLog { reached, ledger }
+            if ledger.as_ref().map_or(reached > head && head > 1, |own| own.ledger == identity.ledger) =>
+        {
             tracing::error!(
                 head,
                 reached,

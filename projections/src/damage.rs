@@ -48,7 +48,7 @@ impl Error {
                 }
             }
             Self::Io(_) => false,
-            Self::Row(_) | Self::Registry(_) | Self::Bitmap(_) | Self::NotOfThisLog(_) | Self::Unusable(_) => true,
+            Self::Row(_) | Self::Registry(_) | Self::Bitmap(_) | Self::NotOfThisLog { .. } | Self::Unusable(_) => true,
         }
     }
 }

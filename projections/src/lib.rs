@@ -51,8 +51,8 @@ pub enum Error {
     Bitmap(std::io::Error),
     #[error("the projections: {0}")]
     Io(#[from] std::io::Error),
-    #[error("the projections reflect event {0}, which the log does not hold")]
-    NotOfThisLog(Position),
+    #[error("the projections reflect event {reached}, which the log does not hold")]
+    NotOfThisLog { reached: Position, ledger: Option<hookledger_schemas::event::LedgerCreated> },
     #[error("the projections {0}")]
     Unusable(&'static str),
 }
@@ -126,7 +126,7 @@ impl Projections {
         }
         for mark in [index_mark, mark] {
             if mark.position > 0 && !is_in_log(&mark)? {
-                return Err(Error::NotOfThisLog(mark.position));
+                return Err(Error::NotOfThisLog { reached: mark.position, ledger: registry.ledger });
             }
         }
         let registry = ArcSwap::from_pointee(registry);

@@ -8,6 +8,7 @@ mod diagnose;
 mod erase;
 mod export;
 mod filter;
+mod grant;
 mod keys;
 mod listen;
 mod migrate;
@@ -83,6 +84,8 @@ enum Command {
     Repair(repair::Options),
     /// Copy a stopped ledger into another store
     Migrate(migrate::Options),
+    /// Make PostgreSQL's tables as their owner, and let another role serve from them
+    Grant(grant::Options),
     /// Fold the projections again from the log of a stopped ledger
     Rebuild(Folders),
 }
@@ -111,6 +114,7 @@ impl Arguments {
             Command::Restore(options) => restore::run(options).await,
             Command::Repair(options) => repair::run(options).await,
             Command::Migrate(options) => migrate::run(options).await,
+            Command::Grant(options) => grant::run(options),
             Command::Rebuild(folders) => offline::rebuild(&folders),
         }
     }

@@ -92,6 +92,9 @@ pub enum StoreError {
     /// A bad URL, a refused login or a missing right, which waiting will not mend.
     #[error("the store cannot be used: {0}")]
     Setup(String),
+    /// It has lost something that this process saw in it. Every call is refused until it has that again.
+    #[error("the store has gone back in time, as after a restore or a failover that lost commits: {0}")]
+    WentBack(String),
     #[error("the log is closed")]
     Closed,
 }

@@ -104,7 +104,9 @@ fn open(
         Err(error) => Err(error.into()),
     };
     match opened {
-        Err(SealError::Store(error @ (StoreError::Unavailable(_) | StoreError::Setup(_)))) => Err(error),
+        Err(SealError::Store(
+            error @ (StoreError::Unavailable(_) | StoreError::Setup(_) | StoreError::WentBack(_)),
+        )) => Err(error),
         opened => Ok(opened.map_err(|error| Flaw::Unreadable(error.to_string()))),
     }
 }

@@ -6,7 +6,7 @@ use hookledger_schemas::Position;
 use hookledger_schemas::command::Command;
 use hookledger_schemas::draft::{Changes, Draft, Occasion};
 use hookledger_schemas::event::Data;
-use hookledger_store::{AppendError, Entry, Space};
+use hookledger_store::{AppendError, Entry, Space, StoreError};
 
 use super::{Answers, Proposal};
 use crate::ingest::{MOST_UNSAVED_EVENTS, SAVE_AFTER_EVENTS};
@@ -144,9 +144,7 @@ impl Writer {
         let turn = ledger.store.sharing().filter(|_| may_append && is_contended).inspect(|store| store.wait_for_turn());
         let head = if self.may_be_behind { ledger.store.head()? } else { *gateway.journal.appended.borrow() };
         if self.may_be_behind && head < known {
-            tracing::error!(head, known, "the log has gone back, so what this node has folded no longer holds");
-            gateway.actors.given_up.cancel();
-            return Err(Error::unavailable("the log has gone back"));
+            return Err(gateway.end_if_gone_back(StoreError::WentBack(format!("event {known} is gone"))));
         }
         if head > known || (turn.is_some() && !self.may_be_behind) {
             ledger.catch_up(head, |news| {

@@ -42,10 +42,7 @@ pub fn explain(error: Error) -> StoreError {
 fn explain_refusal(refusal: &DbError) -> StoreError {
     let (code, message) = (refusal.code(), refusal.message());
     if code.code() == GONE_BACK {
-        StoreError::Setup(format!(
-            "the database has gone back in time, as after a restore or a failover that lost commits ({message}): \
-             bring the lost commits back, or restart this node to go on without them"
-        ))
+        StoreError::WentBack(message.into())
     } else if *code == SqlState::DISK_FULL {
         StoreError::Full("to PostgreSQL".into())
     } else if SETUP_CLASSES.iter().any(|class| code.code().starts_with(class)) {
