@@ -10,6 +10,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use super::database::{Log, log_in_chosen_store};
 use super::{Connection, Reply, fresh_id, github_headers, wait_for, wait_for_some};
 
 /// The value of `GITHUB_WEBHOOK_SECRET` and of `SECRET`.
@@ -22,12 +23,23 @@ pub struct Gateway {
     /// The whole environment of the next start, and of commands.
     pub env: BTreeMap<String, String>,
     process: Option<Child>,
+    /// How much earlier starts have printed.
+    printed_before: usize,
     home: TempDir,
 }
 
 impl Gateway {
     /// Not started. The shared source `github` is there besides what `config` declares.
     pub fn new(config: &str) -> Self {
+        Self::on(&log_in_chosen_store(), config)
+    }
+
+    /// Not started, and on the embedded store whichever the other tests use.
+    pub fn embedded(config: &str) -> Self {
+        Self::on(&Log::new(), config)
+    }
+
+    pub fn on(log: &Log, config: &str) -> Self {
         let env = [
             ("HOOKLEDGER_INGRESS", "127.0.0.1:0"),
             ("HOOKLEDGER_ADMIN", "127.0.0.1:0"),
@@ -36,18 +48,29 @@ impl Gateway {
             ("GITHUB_WEBHOOK_SECRET", SECRET),
             ("SECRET", SECRET),
         ];
-        let env = env.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+        let env = env.into_iter().map(|(name, value)| (name.into(), value.into())).chain(log.clone()).collect();
         let unknown = ([127, 0, 0, 1], 0).into();
-        let gateway = Self { ingress: unknown, admin: unknown, env, process: None, home: TempDir::new().unwrap() };
+        let gateway = Self {
+            ingress: unknown,
+            admin: unknown,
+            env,
+            process: None,
+            printed_before: 0,
+            home: TempDir::new().unwrap(),
+        };
         gateway.write_config(config);
         gateway
     }
 
     #[track_caller]
     pub fn running(config: &str) -> Self {
-        let mut gateway = Self::new(config);
-        gateway.start();
-        gateway
+        Self::new(config).started()
+    }
+
+    #[track_caller]
+    pub fn started(mut self) -> Self {
+        self.start();
+        self
     }
 
     pub fn with_env(mut self, name: &str, value: &str) -> Self {
@@ -84,13 +107,23 @@ impl Gateway {
     /// The error is what a start that failed printed. Each start has new ports.
     #[track_caller]
     pub fn try_start(&mut self) -> Result<(), String> {
+        self.launch();
+        self.until_ready()
+    }
+
+    /// Starts the process, and does not wait for it.
+    pub fn launch(&mut self) {
         self.kill();
-        let (earlier, log) =
-            (self.log().len(), File::options().append(true).create(true).open(self.path("server.log")).unwrap());
+        self.printed_before = self.log().len();
+        let log = File::options().append(true).create(true).open(self.path("server.log")).unwrap();
         self.process = Some(self.command(&["serve"]).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap());
+    }
+
+    #[track_caller]
+    pub fn until_ready(&mut self) -> Result<(), String> {
         let ready = wait_for_some("the gateway to start", || {
             let ended = self.process.as_mut()?.try_wait().unwrap();
-            let printed = self.log().split_off(earlier);
+            let printed = self.log().split_off(self.printed_before);
             if let Some(status) = ended {
                 assert!(!status.success(), "{printed}");
                 return Some(Err(printed));

@@ -1,11 +1,13 @@
 //! What the tests share: a gateway in a folder of its own, a plain HTTP client and a handler to forward to.
 
+mod database;
 mod gateway;
 mod handler;
 mod http;
 
 use std::time::{Duration, Instant};
 
+pub use database::{Database, Log, SHARED_DATABASE, start_database};
 pub use gateway::{ADMIN_TOKEN, Gateway, SECRET};
 pub use handler::{Handler, Reaction, Seen};
 use hmac::{Hmac, KeyInit, Mac};

@@ -1,0 +1,63 @@
+//! The database servers that a gateway's log can be kept in, and which of them this run uses.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::LazyLock;
+
+/// Names the store of every gateway whose test is not about the embedded store's files.
+const STORE_VARIABLE: &str = "HOOKLEDGER_TEST_STORE";
+
+/// The environment that points a gateway at a log.
+pub type Log = BTreeMap<String, String>;
+
+/// A throwaway server, which ends when it is dropped.
+pub trait Database: Send + Sync {
+    /// As it stands in the `HOOKLEDGER_STORE` of each of its logs.
+    fn address(&self) -> SocketAddr;
+
+    fn new_log(&self) -> Log;
+
+    /// Stops at once, and keeps what it has committed.
+    fn crash(&self);
+
+    /// On the same address.
+    fn start_again(&self);
+}
+
+/// One server for all tests that do it no harm.
+pub static SHARED_DATABASE: LazyLock<Box<dyn Database>> = LazyLock::new(start_database);
+
+fn chosen_store() -> Option<String> {
+    std::env::var(STORE_VARIABLE).ok().filter(|name| name != "embedded")
+}
+
+/// Of the chosen kind. A test that cannot do without one gets PostgreSQL if none is chosen.
+pub fn start_database() -> Box<dyn Database> {
+    match chosen_store().as_deref() {
+        None | Some("postgres") => Box::new(hookledger_throwaway_postgres::Server::running()),
+        Some(other) => panic!("{STORE_VARIABLE} names no store: {other}"),
+    }
+}
+
+/// Empty for the embedded store.
+pub fn log_in_chosen_store() -> Log {
+    chosen_store().map(|_| SHARED_DATABASE.new_log()).unwrap_or_default()
+}
+
+impl Database for hookledger_throwaway_postgres::Server {
+    fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    fn new_log(&self) -> Log {
+        [("HOOKLEDGER_STORE".into(), self.url(&self.new_database()))].into()
+    }
+
+    fn crash(&self) {
+        self.crash();
+    }
+
+    fn start_again(&self) {
+        self.start();
+    }
+}
