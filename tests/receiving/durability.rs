@@ -38,7 +38,7 @@ fn answers(gateway: &Gateway) -> Vec<Value> {
 
 #[test]
 fn without_sound_projections_the_answers_are_the_same() {
-    let mut gateway = Gateway::running(&format!("public_url = 'https://hooks.example.com'\n{SOURCES}"));
+    let mut gateway = Gateway::embedded(&format!("public_url = 'https://hooks.example.com'\n{SOURCES}")).started();
     for provider in ["github", "stripe", "custom", "token"] {
         send(&gateway, provider, "one", &body_with_id("one")).expect(202);
         send(&gateway, provider, "one", br#"{"id":"one","deliveryId":"one"}"#);
@@ -94,7 +94,7 @@ fn flip(gateway: &Gateway, offset: usize) {
 
 /// Stores the ids `one` and `two` and stops. Returns their deliveries' ids, and the first's position.
 fn stopped_with_two(config: &str, provider: &str) -> (Gateway, [String; 2], u64) {
-    let mut gateway = Gateway::running(config);
+    let mut gateway = Gateway::embedded(config).started();
     let deliveries = ["one", "two"].map(|id| gateway.settled(&send(&gateway, provider, id, &body_with_id(id)).id()));
     gateway.stop();
     let position = deliveries[0]["position"].as_u64().unwrap();
@@ -179,7 +179,7 @@ fn a_redelivery_that_nothing_is_left_to_compare_with_is_kept_as_a_variant() {
 
 #[test]
 fn a_log_that_has_become_shorter_is_put_on_record() {
-    let mut gateway = Gateway::running("");
+    let mut gateway = Gateway::embedded("").started();
     let kept = gateway.deliver("github", "push", "{}");
     gateway.settle();
     gateway.stop();

@@ -47,7 +47,7 @@ fn send_until_refused(gateway: &Gateway, sent: &mut Vec<Sent>) {
 #[ignore = "needs the right to mount a tmpfs"]
 fn a_full_disk_refuses_honestly_starts_and_recovers() {
     let (disk, mut sent) = (SmallDisk::mount(), Vec::new());
-    let mut gateway = Gateway::new("").with_env("HOOKLEDGER_DATA", disk.0.path().join("data").to_str().unwrap());
+    let mut gateway = Gateway::embedded("").with_env("HOOKLEDGER_DATA", disk.0.path().join("data").to_str().unwrap());
     gateway.start();
     let id = send(&gateway, "github", "first", &body_with_id("first")).expect(202).id();
     sent.push(("first".into(), Some(id.clone())));

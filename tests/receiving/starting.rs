@@ -117,7 +117,7 @@ fn a_second_process_is_refused() {
 
 #[test]
 fn a_ledger_starts_only_with_its_own_log_keys_and_environment() {
-    let (mut gateway, stranger) = (Gateway::running(""), Gateway::running(""));
+    let (mut gateway, stranger) = (Gateway::embedded("").started(), Gateway::running(""));
     let id = gateway.deliver("github", "push", "{}");
     gateway.stop();
     for (missing, cause) in [
@@ -159,7 +159,7 @@ fn the_keyring_may_come_from_the_environment() {
 
 #[test]
 fn a_first_start_makes_private_folders_and_says_what_matters() {
-    let mut gateway = Gateway::running("");
+    let mut gateway = Gateway::embedded("").started();
     let ledger = gateway.events("LedgerCreated")[0]["data"]["ledger"].as_str().unwrap().to_owned();
     let banner: String = gateway.log().lines().filter(|line| !line.starts_with('{')).collect();
     let webhook = format!("http://{}/webhook/github", gateway.ingress);
@@ -185,7 +185,7 @@ fn a_first_start_makes_private_folders_and_says_what_matters() {
 
 #[test]
 fn idling_and_plain_restarts_add_no_events() {
-    let mut gateway = Gateway::running(SOURCES);
+    let mut gateway = Gateway::embedded(SOURCES).started();
     gateway.deliver("github", "push", "{}");
     let before = gateway.settle();
     wait_for("the periodic work to have run", || metrics(&gateway).contains("hookledger_unsaved_events 0\n"));
