@@ -40,7 +40,7 @@ def install(folder: Path) -> None:
 
 
 @contextmanager
-def _postgres(port: int, environment: Environment) -> Iterator[None]:
+def postgres(port: int, environment: Environment) -> Iterator[None]:
     with temporary_folder() as folder:
         # It refuses to run as root.
         user = "postgres" if os.geteuid() == 0 else None
@@ -74,6 +74,6 @@ class Baseline:
 def serving(installed: Path, postgres_environment: Environment) -> Iterator[Baseline]:
     port, database_port = unused_ports(2)
     command = ["node", "baseline.js", str(port), str(database_port), SECRET]
-    with _postgres(database_port, postgres_environment), Child(command, cwd=installed) as node:
+    with postgres(database_port, postgres_environment), Child(command, cwd=installed) as node:
         node.wait_until_ready(lambda: Client(port).get("/stored") == 0)
         yield Baseline(port)
