@@ -31,7 +31,7 @@ class Gateway:
         self.binary, self.home = binary, home
         self._ports = unused_ports(2)
         ingress, admin = (f"{LOOPBACK}:{port}" for port in self._ports)
-        self._environment = {
+        self.environment = {
             "PATH": os.environ["PATH"],
             "GITHUB_WEBHOOK_SECRET": SECRET,
             "HOOKLEDGER_ADMIN_TOKEN": ADMIN_TOKEN,
@@ -48,7 +48,7 @@ class Gateway:
         self.api = Client(
             self._ports[1], {"Authorization": f"Bearer {ADMIN_TOKEN}", "Content-Type": "application/json"}
         )
-        self._server = self._life.enter_context(Child([self.binary, "serve"], cwd=self.home, env=self._environment))
+        self._server = self._life.enter_context(Child([self.binary, "serve"], cwd=self.home, env=self.environment))
         self._server.wait_until_ready(lambda: self.ingress.status("GET", "/readyz") == 200)
 
     def stop(self) -> None:
@@ -60,7 +60,7 @@ class Gateway:
         self._life.close()
 
     def command(self, *arguments: str) -> str:
-        return output_of([self.binary, *arguments], cwd=self.home, env=self._environment)
+        return output_of([self.binary, *arguments], cwd=self.home, env=self.environment)
 
     def peak_mib(self) -> float:
         return self._server.memory_mib("VmHWM")

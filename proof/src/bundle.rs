@@ -4,8 +4,8 @@
 use std::io::BufRead;
 
 use base64::prelude::*;
-use hookledger_schemas::Digest;
 use hookledger_schemas::limits::LARGEST_BODY;
+use hookledger_schemas::{Digest, Position};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest as _, Sha256};
@@ -117,6 +117,9 @@ pub struct BundleReport {
     pub deliveries: u64,
     pub payloads: u64,
     pub erased: u64,
+    /// The first event whose payload the gateway could not read, and their number. Any fails the bundle.
+    #[serde(skip)]
+    pub damaged: Option<(Position, u64)>,
 }
 
 /// As much of an event as says which body it commits to.
@@ -143,7 +146,7 @@ impl BundleReport {
             (None, None) => {}
             (None, Some(_)) => return Err(fault("a payload stands beside an event that should have none")),
             (Some(_), None) => return Err(fault("the payload is missing")),
-            (Some(_), Some(Payload::Damaged)) => return Err(fault("the gateway could not read the payload")),
+            (Some(_), Some(Payload::Damaged)) => self.damaged.get_or_insert((proven.position, 0)).1 += 1,
             (Some(_), Some(Payload::Erased)) => self.erased += 1,
             (Some(committed), Some(Payload::Stored { salt, body })) => {
                 if salted_hash(&salt, &body).is_none_or(|found| found.to_string() != committed) {
@@ -180,7 +183,14 @@ pub fn check_bundle(bundle: impl BufRead, key: &PublicKey, held: &[Checkpoint]) 
         };
         if line.starts_with(SEAL_OPENING) {
             check_seal(&serde_json::from_slice(line).map_err(unreadable)?, key, read)?;
-            return lines.next()?.map_or(Ok(report), |_| Err(Fault::new("the bundle goes on after its seal")));
+            return match (lines.next()?, report.damaged) {
+                (Some(_), _) => Err(Fault::new("the bundle goes on after its seal")),
+                (None, Some((first, count))) => Err(Fault::at(
+                    first,
+                    format_args!("payloads that the gateway could not read: {count}; all else is sound"),
+                )),
+                (None, None) => Ok(report),
+            };
         }
         read = read.chain_update(line).chain_update("\n");
         let item: Item = serde_json::from_slice(line).map_err(unreadable)?;

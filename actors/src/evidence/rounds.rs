@@ -99,7 +99,9 @@ impl Gateway {
     pub(crate) async fn keep_last_checkpoint(self: &Arc<Self>) {
         if let Err(error) = self.blocking(Self::keep_checkpoint).await {
             tracing::warn!(%error, "the log's end has no checkpoint");
-        } else if !matches!(tokio::time::timeout(LAST_WORD_TIME, witness::tell(self)).await, Ok(Ok(()))) {
+        } else if self.cluster.is_on_duty()
+            && !matches!(tokio::time::timeout(LAST_WORD_TIME, witness::tell(self)).await, Ok(Ok(())))
+        {
             tracing::warn!("the witness gets the last checkpoint after the next start");
         }
     }

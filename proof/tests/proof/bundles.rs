@@ -45,6 +45,7 @@ fn a_bundle_passes_however_its_lines_end() {
         deliveries: 2,
         payloads: 2,
         erased: 1,
+        damaged: None,
     };
     assert_eq!(check(&file(&bundle())).unwrap(), expected);
     assert_eq!(check(format!("\u{feff}{}", bundle().join("\r\n")).as_bytes()).unwrap(), expected);
