@@ -11,7 +11,7 @@ const STAND_IN: &[u8] = b"lost";
 
 fn try_repair(folder: &Path, options: EmbeddedOptions, reached: u64) -> Result<(), StoreError> {
     let (store, _) =
-        EmbeddedStore::repair(folder, options, &RepairOptions { reached, stand_in: &|_| STAND_IN.into() })?;
+        EmbeddedStore::repair(folder, options, &RepairOptions { reached, stand_in: &|_| Ok(STAND_IN.into()) })?;
     store.end_repair()?;
     store.close()
 }

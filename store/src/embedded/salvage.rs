@@ -23,7 +23,7 @@ pub struct RepairOptions<'a> {
     /// The log is known to have been this long, so no position up to here is given out again.
     pub reached: u64,
     /// The line that takes the place of a lost event.
-    pub stand_in: &'a dyn Fn(u64) -> Vec<u8>,
+    pub stand_in: &'a dyn Fn(u64) -> Result<Vec<u8>, StoreError>,
 }
 
 struct Salvage<'a> {
@@ -161,7 +161,7 @@ impl Salvage<'_> {
                     continue;
                 }
                 has_lost = true;
-                output.push(&(self.options.stand_in)(position), 0, std::iter::empty())?;
+                output.push(&(self.options.stand_in)(position)?, 0, std::iter::empty())?;
                 position += 1;
             }
             Ok(())

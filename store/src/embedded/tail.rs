@@ -22,6 +22,13 @@ pub struct TornTail {
     pub saved_as: PathBuf,
 }
 
+impl TornTail {
+    /// Of the file, without its folder.
+    pub fn name(&self) -> String {
+        self.saved_as.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+}
+
 pub(super) struct Tail<'a> {
     pub folder: &'a Folder,
     pub reserve: &'a Reserve,
