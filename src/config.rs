@@ -91,20 +91,29 @@ impl ConfigArgument {
         Document::parse(self.path().unwrap_or(Path::new(DEFAULT_FILE)), &text)?.read()
     }
 
-    /// The file's sources, each with its first secret or why that cannot be had. Nothing else is checked, so a
-    /// sender needs only the variable of the source that it signs for.
+    pub fn public_url(&self) -> anyhow::Result<Option<String>> {
+        self.peek(|_, written| written.public_url.map(|url| url.trim_end_matches('/').into()))
+    }
+
+    /// The file's sources, each with its first secret or why that cannot be had.
     #[expect(clippy::type_complexity, reason = "the one caller takes it apart at once")]
     pub fn sources(&self) -> anyhow::Result<BTreeMap<String, (Source, Result<SecretString, String>)>> {
-        let Some(path) = self.path() else { return Ok(BTreeMap::new()) };
+        self.peek(|document, written| {
+            let with_secret = |(id, source): (String, Source)| {
+                let first = source.secret.as_ref().and_then(|secrets| secrets.0.first());
+                let secret = first.map_or(Err(format!("the source {id} has none")), |first| document.resolve(first));
+                (id, (source, secret))
+            };
+            written.sources.into_iter().map(with_secret).collect()
+        })
+    }
+
+    /// Reads the file and checks nothing else, so a sender needs only the variable of the source that it signs for.
+    fn peek<T: Default>(&self, pick: impl FnOnce(&Document, Written) -> T) -> anyhow::Result<T> {
+        let Some(path) = self.path() else { return Ok(T::default()) };
         let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
         let document = Document::parse(path, &text)?;
-        let written: Written = toml::from_str(document.text).map_err(|error| document.syntax(&error))?;
-        let with_secret = |(id, source): (String, Source)| {
-            let first = source.secret.as_ref().and_then(|secrets| secrets.0.first());
-            let secret = first.map_or(Err(format!("the source {id} has none")), |first| document.resolve(first));
-            (id, (source, secret))
-        };
-        Ok(written.sources.into_iter().map(with_secret).collect())
+        Ok(pick(&document, toml::from_str(document.text).map_err(|error| document.syntax(&error))?))
     }
 }
 
@@ -268,7 +277,7 @@ fn schedule(written: &Written) -> Result<Schedule, Invalid> {
 }
 
 fn warnings(written: &Written) -> Vec<String> {
-    let is_secretless = |source: &Source| source.secret.is_none() && !source.provider.eq_ignore_ascii_case("open");
+    let is_secretless = |source: &Source| source.secret.is_none() && source.needs_secret();
     let secretless = written.sources.iter().filter(|(_, source)| is_secretless(source));
     secretless.map(|(id, _)| format!("the source {id} has no secret, so it is disabled")).collect()
 }

@@ -1,6 +1,6 @@
 //! The public address: webhooks and the two probes, nothing else. With three paths it needs no router.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -9,18 +9,25 @@ use axum::response::{IntoResponse, Response};
 use hookledger_actors::intake::{Door, Inbound, Reception, Rejection};
 use hookledger_actors::trace::Span;
 use hookledger_actors::{Error, Gateway};
-use hookledger_providers::Provider;
+use hookledger_providers::{Provider, Reply};
+use hookledger_schemas::settings::Source;
 use hookledger_schemas::{DeliveryId, Text};
 use hookledger_serving::{BodyError, client_address};
-use http::header::{ALLOW, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use http::header::{ALLOW, CONTENT_TYPE, HOST, X_CONTENT_TYPE_OPTIONS};
+use http::request::Parts;
 use http::{HeaderName, HeaderValue, Method, Request, StatusCode};
 use hyper::body::Incoming;
 
+use crate::config::Site;
 use crate::problem::Problem;
 use crate::serve::Node;
 
 const ID_HEADER: HeaderName = HeaderName::from_static("hookledger-id");
 const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
+const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
+const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
+/// All that a sender is told beyond the reason's code.
+const REFUSED: &str = "the request was refused; the gateway's list of rejections says why";
 
 pub async fn handle(node: Arc<Node>, request: Request<Incoming>, peer: SocketAddr) -> Response {
     if let Some(probe) = node.probe(&request) {
@@ -32,9 +39,6 @@ pub async fn handle(node: Arc<Node>, request: Request<Incoming>, peer: SocketAdd
         Some(rest) if rest.starts_with('/') => rest[1..].to_ascii_lowercase().into(),
         _ => return Problem::new(404, "not_found", "webhooks go to /webhook or /webhook/{source}").into_response(),
     };
-    if request.method() != Method::POST {
-        return ([(ALLOW, "POST")], Problem::wrong_method()).into_response();
-    }
     let gateway = match node.gateway().await {
         Ok(gateway) => gateway,
         Err(problem) => return problem.into_response(),
@@ -44,17 +48,26 @@ pub async fn handle(node: Arc<Node>, request: Request<Incoming>, peer: SocketAdd
     let parent = request.headers().get(TRACEPARENT).and_then(|value| value.to_str().ok());
     let mut span = Span::server("POST /webhook/{source}", parent);
     let traceparent = span.traceparent(parent);
-    let door = gateway.door(&source, request.headers());
-    let provider = door.as_ref().ok().map(|door| door.provider);
+    let door = gateway.current_door(&source, request.headers()).await;
+    let provider = door.as_ref().ok().and_then(|door| door.as_ref().ok()).map(|door| door.provider);
+    if door.is_ok() && request.method() != Method::POST && !provider.is_some_and(|own| own.takes(request.method())) {
+        let others = provider.map_or(&[][..], |provider| provider.methods);
+        return ([(ALLOW, [&["POST"], others].concat().join(", "))], Problem::wrong_method()).into_response();
+    }
     if provider.is_some() {
         span.set("hookledger.source", &source);
     }
-    let (outcome, response) = answer(provider, receive(&node, gateway, door, source, request, peer, traceparent).await);
+    let received = match door {
+        Ok(door) => receive(&node, gateway, door, source, request, peer, traceparent).await,
+        Err(error) => Err(error),
+    };
+    let (outcome, response) = answer(provider, received);
     gateway.metrics.answered(provider.map_or("none", |provider| provider.name), outcome, began.elapsed());
     span.set_http_status(response.status().as_u16());
     response
 }
 
+/// With what became of the request comes the provider's own answer, should it be a delivery.
 async fn receive(
     node: &Node,
     gateway: &Arc<Gateway>,
@@ -63,17 +76,20 @@ async fn receive(
     request: Request<Incoming>,
     peer: SocketAddr,
     traceparent: Option<Text>,
-) -> Result<Reception, Error> {
+) -> Result<(Reception, Option<Reply>), Error> {
     let (head, body) = request.into_parts();
     let address = client_address(peer.ip(), &head.headers, &node.site.load().trusted_proxies);
     let rejection = match door {
         Err(rejection) => rejection,
         Ok(door) => match node.bodies.read(body, door.source.settings.max_body()).await {
             Ok((body, room)) => {
-                let (query, room) = (head.uri.query().unwrap_or_default().to_owned(), Box::new(room));
-                return gateway
-                    .receive(door, Inbound { source, headers: head.headers, query, body, address, traceparent, room })
-                    .await;
+                let url = public_url(&node.site.load(), &door.source.settings, &head, peer.ip());
+                let (method, headers, room) = (head.method, head.headers, Box::new(room));
+                let own_reply = door.provider.acknowledge.map(|reply| reply(&body));
+                let is_body_from_query = false;
+                let inbound =
+                    Inbound { source, method, url, headers, body, is_body_from_query, address, traceparent, room };
+                return Ok((gateway.receive(door, inbound).await?, own_reply));
             }
             Err(BodyError::NoRoom) => return Err(Error::Unavailable("no room for the body".into())),
             Err(BodyError::TooLarge) => Rejection::TOO_LARGE,
@@ -82,24 +98,49 @@ async fn receive(
         },
     };
     gateway.reject(&source, &head.headers, address, rejection).await;
-    Ok(Reception::Refused(rejection))
+    Ok((Reception::Refused(rejection), None))
+}
+
+/// The URL as the sender knows it, which some providers sign.
+fn public_url(site: &Site, source: &Source, head: &Parts, peer: IpAddr) -> String {
+    let (mark, query) = head.uri.query().map_or(("", ""), |query| ("?", query));
+    match (&source.public_url, &site.public_url) {
+        (Some(own), _) => [own, mark, query].concat(),
+        (None, Some(base)) => [base, head.uri.path(), mark, query].concat(),
+        (None, None) => {
+            let is_trusted = site.trusted_proxies.iter().any(|range| range.contains(&peer.to_canonical()));
+            let first = |name: HeaderName| head.headers.get(name)?.to_str().ok()?.split(',').next().map(str::trim);
+            let forwarded = |name| is_trusted.then(|| first(name))?;
+            let host = forwarded(FORWARDED_HOST).or_else(|| first(HOST)).unwrap_or_default();
+            // A `?` in either would make the sender's text the query.
+            let origin = [forwarded(FORWARDED_PROTO).unwrap_or("http"), "://", host];
+            let [scheme, slashes, host] = origin.map(|part| if part.contains('?') { "" } else { part });
+            [scheme, slashes, host, head.uri.path(), mark, query].concat()
+        }
+    }
 }
 
 /// The response, and its outcome for the metrics.
-fn answer(provider: Option<&Provider>, reception: Result<Reception, Error>) -> (&'static str, Response) {
-    match reception {
-        Ok(Reception::Stored { id, is_duplicate }) => {
-            let is_empty = provider.is_some_and(|provider| provider.acknowledges_empty);
-            (if is_duplicate { "duplicate" } else { "accepted" }, acknowledge(id, is_duplicate, is_empty))
+fn answer(
+    provider: Option<&Provider>,
+    received: Result<(Reception, Option<Reply>), Error>,
+) -> (&'static str, Response) {
+    match received {
+        Ok((Reception::Stored { id, is_duplicate }, own)) => {
+            (if is_duplicate { "duplicate" } else { "accepted" }, acknowledge(id, is_duplicate, own))
         }
-        Ok(Reception::Handshake { content_type, body }) => {
-            ("handshake", ([(CONTENT_TYPE, content_type), (X_CONTENT_TYPE_OPTIONS, "nosniff")], body).into_response())
+        Ok((Reception::Handshake(reply), _)) => {
+            ("handshake", ([(X_CONTENT_TYPE_OPTIONS, "nosniff")], response(reply)).into_response())
         }
-        Ok(Reception::Refused(rejection)) => {
+        Ok((Reception::Refused(rejection), _)) => {
             // A stranger is not told a disabled source from none.
-            let Rejection { status, reason, hint } =
+            let Rejection { status, reason, .. } =
                 if rejection.status == 404 { Rejection::UNKNOWN_SOURCE } else { rejection };
-            ("rejected", Problem::new(status, reason, hint).into_response())
+            let refusal = match provider.is_some_and(|provider| provider.refuses_empty) {
+                true => response(Reply { status, ..Reply::EMPTY }),
+                false => Problem::new(status, reason, REFUSED).into_response(),
+            };
+            ("rejected", refusal)
         }
         // Never a 4xx, after which some providers drop the event; and never the cause, which may name a file.
         Err(error) => {
@@ -114,15 +155,25 @@ fn answer(provider: Option<&Provider>, reception: Result<Reception, Error>) -> (
     }
 }
 
-fn acknowledge(id: DeliveryId, is_duplicate: bool, is_empty: bool) -> Response {
+fn acknowledge(id: DeliveryId, is_duplicate: bool, own: Option<Reply>) -> Response {
     let mut digits = uuid::Uuid::encode_buffer();
     let id = &*id.uuid().hyphenated().encode_lower(&mut digits);
-    let mut response = Response::new(Body::empty());
+    let mut response = own.map(response).unwrap_or_else(|| {
+        let mut receipt = Response::new(format!(r#"{{"id":"{id}","duplicate":{is_duplicate}}}"#).into());
+        *receipt.status_mut() = if is_duplicate { StatusCode::OK } else { StatusCode::ACCEPTED };
+        receipt.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        receipt
+    });
     response.headers_mut().insert(ID_HEADER, HeaderValue::from_str(id).expect("a UUID is ASCII"));
-    if !is_empty {
-        *response.status_mut() = if is_duplicate { StatusCode::OK } else { StatusCode::ACCEPTED };
-        *response.body_mut() = format!(r#"{{"id":"{id}","duplicate":{is_duplicate}}}"#).into();
-        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    }
+    response
+}
+
+fn response(reply: Reply) -> Response {
+    let mut response = Response::new(Body::from(reply.body));
+    *response.status_mut() = StatusCode::from_u16(reply.status).expect("a provider's status is one");
+    let headers = reply.headers.into_iter();
+    response
+        .headers_mut()
+        .extend(headers.filter_map(|(name, value)| Some((HeaderName::from_static(name), value.try_into().ok()?))));
     response
 }

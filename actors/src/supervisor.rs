@@ -238,7 +238,6 @@ impl Actor for Supervisor {
 
     async fn pre_start(&self, myself: ActorRef<Order>, (): ()) -> std::result::Result<Names, ActorProcessingErr> {
         drop(self.0.actors.supervisor.set(myself.clone()));
-        let verifiers = hookledger_providers::all().iter().map(Role::Verifier);
         let mut names = Names::default();
         let chores = [
             Role::Journal,
@@ -250,7 +249,7 @@ impl Actor for Supervisor {
             Role::Queues,
         ];
         let of_a_cluster = [Role::Follower, Role::Lease].into_iter().filter(|_| self.0.ledger.is_shared());
-        for role in chores.into_iter().chain(of_a_cluster).chain(verifiers) {
+        for role in chores.into_iter().chain(of_a_cluster) {
             self.launch(&myself, &mut names, role).await?;
         }
         Ok(names)

@@ -128,8 +128,17 @@ async fn post(gateway: &Arc<Gateway>) -> Result<(DeliveryId, bool), Error> {
     let headers = http::HeaderMap::from_iter([("idempotency-key".parse().unwrap(), "one".parse().unwrap())]);
     let door = gateway.door("door", &headers).unwrap();
     let (source, body, address) = ("door".into(), "the body".into(), [127, 0, 0, 1].into());
-    let inbound =
-        Inbound { source, headers, query: String::new(), body, address, traceparent: None, room: Box::new(()) };
+    let inbound = Inbound {
+        source,
+        headers,
+        method: http::Method::POST,
+        url: String::new(),
+        body,
+        is_body_from_query: false,
+        address,
+        traceparent: None,
+        room: Box::new(()),
+    };
     match gateway.receive(door, inbound).await? {
         Reception::Stored { id, is_duplicate } => Ok((id, is_duplicate)),
         _ => panic!("it was not stored"),

@@ -13,7 +13,7 @@ use crate::Refusal;
 /// A form with more fields than this is left as it is.
 pub const MAX_FORM_FIELDS: usize = 1000;
 
-pub(crate) const FORM_TYPE: &str = "application/x-www-form-urlencoded";
+pub const FORM_TYPE: &str = "application/x-www-form-urlencoded";
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 /// What filters, templates and search read: the body inflated, without a byte order mark, and for a form either the
@@ -55,7 +55,7 @@ fn inflate(decoder: impl Read, limit: usize) -> Option<Vec<u8>> {
     Some(text)
 }
 
-fn without_mark(text: &[u8]) -> &[u8] {
+pub(crate) fn without_mark(text: &[u8]) -> &[u8] {
     text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text)
 }
 

@@ -4,14 +4,90 @@
 //! that can still be found.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::fmt;
 
 use memchr::{memchr2, memmem};
 use serde::Deserializer as _;
 use serde::de::Visitor;
+use serde_json::Value;
 
-use crate::body::to_text;
+use crate::body::{to_text, without_mark};
 use crate::nesting::container_length;
+
+/// How many of a document's top-level members are skipped only once, however many fields are asked for.
+const REMEMBERED_MEMBERS: usize = 256;
+
+pub(crate) struct Document<'a> {
+    text: Cow<'a, [u8]>,
+    /// For each top-level member that has been skipped, the length of the text from the next one on.
+    skipped: RefCell<Vec<usize>>,
+}
+
+impl<'a> Document<'a> {
+    pub fn new(text: Cow<'a, [u8]>) -> Self {
+        Self { text, skipped: RefCell::default() }
+    }
+
+    pub fn root(&self) -> Json<'_> {
+        Json::new(&self.text)
+    }
+
+    /// Follows an RFC 6901 pointer.
+    pub fn pointer(&self, pointer: &str) -> Json<'_> {
+        let mut steps = steps(pointer);
+        let first = match steps.next() {
+            Some(key) if self.root().after(b'{').is_some() => {
+                self.member(|name| name == key.as_bytes()).map(|pair| pair.1)
+            }
+            index => index.map(|index| self.root().child(&index)),
+        };
+        steps.fold(first.unwrap_or_default(), |value, step| value.child(&step))
+    }
+
+    /// The first top-level member whose name is wanted.
+    pub fn member(&self, is_wanted: impl Fn(&[u8]) -> bool) -> Option<(Cow<'_, [u8]>, Json<'_>)> {
+        let (mut skipped, mut next, mut index) = (self.skipped.borrow_mut(), self.root().after(b'{')?, 0);
+        loop {
+            let (name, value) = next.member()?;
+            if is_wanted(&name) {
+                return Some((name, value));
+            }
+            let rest = skipped.get(index).copied().unwrap_or_else(|| value.next_sibling().unwrap_or_default().0.len());
+            if index == skipped.len() && index < REMEMBERED_MEMBERS {
+                skipped.push(rest);
+            }
+            (next, index) = (Json(&self.text[self.text.len() - rest..]), index + 1);
+        }
+    }
+}
+
+fn steps(pointer: &str) -> impl Iterator<Item = Cow<'_, str>> {
+    let unescaped = |step: &str| step.replace("~1", "/").replace("~0", "~");
+    pointer.split('/').skip(1).map(move |step| if step.contains('~') { unescaped(step).into() } else { step.into() })
+}
+
+/// The text with `value` at `pointer` and every other byte as it was. Digits are written as a number, except in place
+/// of a string. None if there is no object to put it in.
+pub(crate) fn put(text: &[u8], pointer: &str, value: &str) -> Option<Vec<u8>> {
+    let (mut at, mut steps) = (Json::new(without_mark(text)), steps(pointer).peekable());
+    while let Some(child) = steps.peek().map(|step| at.child(step)).filter(|child| child.is_present()) {
+        (at, _) = (child, steps.next());
+    }
+    let is_number = value.parse::<u64>().is_ok_and(|number| number.to_string() == value) && !at.0.starts_with(b"\"");
+    let value = if is_number { value.to_owned() } else { Value::from(value).to_string() };
+    let member = |name: &str, value: &str| format!("{}:{value}", Value::from(name));
+    let start = text.len() - at.0.len();
+    let Some(name) = steps.next() else {
+        return Some([&text[..start], value.as_bytes(), &at.0[at.length()?..]].concat());
+    };
+    let nested = steps.collect::<Vec<_>>().iter().rfold(value, |inner, step| match &**step {
+        "0" => format!("[{inner}]"),
+        name => format!("{{{}}}", member(name, &inner)),
+    });
+    let comma = if at.after(b'{')?.0.starts_with(b"}") { "" } else { "," };
+    Some([&text[..=start], member(&name, &nested).as_bytes(), comma.as_bytes(), &at.0[1..]].concat())
+}
 
 /// The text from the start of one value to the end of the document; empty when the value is absent.
 #[derive(Clone, Copy, Default)]
@@ -58,23 +134,33 @@ impl<'a> Json<'a> {
         }
     }
 
-    /// Follows an RFC 6901 pointer.
-    pub fn pointer(self, pointer: &str) -> Json<'a> {
-        let Some(path) = pointer.strip_prefix('/') else { return Json::default() };
-        path.split('/').fold(self, |value, step| match (value.after(b'['), step.parse::<usize>()) {
+    fn child(self, step: &str) -> Json<'a> {
+        match (self.after(b'['), step.parse::<usize>()) {
             (Some(first), Ok(index)) => (0..index).try_fold(first, |item, _| item.next_sibling()).unwrap_or_default(),
-            _ => value.get(&step.replace("~1", "/").replace("~0", "~")),
-        })
+            _ => self.get(step),
+        }
     }
 
-    /// A string's text, or a number's digits as written. None for anything else, or if it is empty or cut short.
+    pub fn is_present(self) -> bool {
+        self.0.first().is_some_and(|byte| *byte != b']')
+    }
+
+    pub fn is_empty_list(self) -> bool {
+        self.after(b'[').is_some_and(|inside| inside.0.starts_with(b"]"))
+    }
+
+    /// A string's bytes, or a number's digits as written. None for anything else, or if it is cut short.
+    pub fn bytes(self) -> Option<Cow<'a, [u8]>> {
+        match self.0.first()? {
+            b'"' => Some(self.string()?.0),
+            b'-' | b'0'..=b'9' => Some(Cow::Borrowed(&self.0[..self.length()?])),
+            _ => None,
+        }
+    }
+
+    /// Never empty.
     pub fn text(self) -> Option<String> {
-        let bytes = match self.0.first()? {
-            b'"' => self.string()?.0,
-            b'-' | b'0'..=b'9' => Cow::Borrowed(&self.0[..self.length()?]),
-            _ => return None,
-        };
-        (!bytes.is_empty()).then(|| to_text(&bytes))
+        self.bytes().filter(|bytes| !bytes.is_empty()).map(|bytes| to_text(&bytes))
     }
 
     fn after(self, punctuation: u8) -> Option<Json<'a>> {

@@ -7,8 +7,8 @@ use percent_encoding::percent_decode;
 
 pub const REDACTED: &str = "«redacted»";
 
-/// These end in `key` and are ids or event types.
-const HARMLESS_NAMES: [&str; 3] = ["idempotency-key", "x-idempotency-key", "x-event-key"];
+/// These look like credentials' names and are ids or event types.
+const HARMLESS_NAMES: [&str; 4] = ["idempotency-key", "x-idempotency-key", "x-event-key", "i-twilio-idempotency-token"];
 
 /// What to store in place of this header's value, if it must not be stored. That includes the headers in which a
 /// proxy repeats a URL that holds a token.

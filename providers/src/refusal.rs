@@ -11,21 +11,11 @@ pub enum Refusal {
     WrongToken,
     NotJson,
     InflatedTooLarge,
+    WrongTopic,
+    UntrustedUrl,
 }
 
 impl Refusal {
-    pub const ALL: [Refusal; 9] = [
-        Self::MissingSignature,
-        Self::MalformedSignature,
-        Self::WrongSignature,
-        Self::StaleTimestamp,
-        Self::AmbiguousNonce,
-        Self::MissingToken,
-        Self::WrongToken,
-        Self::NotJson,
-        Self::InflatedTooLarge,
-    ];
-
     pub fn code(self) -> &'static str {
         match self {
             Self::MissingSignature => "missing_signature",
@@ -37,10 +27,12 @@ impl Refusal {
             Self::WrongToken => "wrong_token",
             Self::NotJson => "not_json",
             Self::InflatedTooLarge => "inflated_too_large",
+            Self::WrongTopic => "wrong_topic",
+            Self::UntrustedUrl => "untrusted_url",
         }
     }
 
-    /// What the operator should check.
+    /// What the operator should check, when nothing more is known.
     pub fn hint(self) -> &'static str {
         match self {
             Self::MissingSignature => "Set the secret at the sender, and check that the source names its provider.",
@@ -48,15 +40,19 @@ impl Refusal {
                 "The signature, timestamp or nonce is not in this provider's format. Check the source's provider."
             }
             Self::WrongSignature => "Check that both sides have the same secret and that no proxy changes the body.",
-            Self::StaleTimestamp => {
-                "The signature is right but its time is not. Check both clocks, and that the time is in seconds."
-            }
+            Self::StaleTimestamp => "The signature is right but its time is not. Check both clocks.",
             Self::AmbiguousNonce => "Use a nonce without dots, such as a UUID.",
-            Self::MissingToken => "Send the token as `Authorization: Bearer`, `X-Switchboard-Token` or `?token=`.",
+            Self::MissingToken => "Set the token at the sender, and check that the source names its provider.",
             Self::WrongToken => "Check that the sender's token is the source's secret.",
             Self::NotJson => "The body of a `custom` webhook must be JSON.",
             Self::InflatedTooLarge => "The body inflates past the limit. Send less, or raise the source's `max_body`.",
+            Self::WrongTopic => "The message is from another topic than the source's `topic`.",
+            Self::UntrustedUrl => "The message names a URL that is not Amazon SNS's own in the topic's region.",
         }
+    }
+
+    pub(crate) fn is_absence(self) -> bool {
+        matches!(self, Self::MissingSignature | Self::MissingToken)
     }
 
     pub fn status(self) -> u16 {
@@ -65,8 +61,9 @@ impl Refusal {
             | Self::MalformedSignature
             | Self::WrongSignature
             | Self::StaleTimestamp
-            | Self::AmbiguousNonce => 401,
-            Self::MissingToken | Self::WrongToken => 403,
+            | Self::AmbiguousNonce
+            | Self::UntrustedUrl => 401,
+            Self::MissingToken | Self::WrongToken | Self::WrongTopic => 403,
             Self::NotJson => 400,
             Self::InflatedTooLarge => 413,
         }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use hmac::{Hmac, KeyInit, Mac};
+use ring::signature::UnparsedPublicKey;
 use secrecy::{ExposeSecret, SecretString};
 use sha2::{Digest as _, Sha256};
 use subtle::ConstantTimeEq;
@@ -12,7 +13,7 @@ use crate::REDACTED;
 
 pub(crate) type Digest = [u8; 32];
 
-/// A shared secret, wiped from memory when its last clone is dropped.
+/// A shared secret or a public key, wiped from memory when its last clone is dropped.
 #[derive(Clone)]
 pub struct Secret(Arc<Material>);
 
@@ -30,8 +31,13 @@ impl Secret {
         self.0.text.expose_secret()
     }
 
-    pub(crate) fn key(&self) -> &Key {
-        &self.0.key
+    /// The text as a key. An empty one would prove nothing.
+    pub(crate) fn key(&self) -> Option<&Key> {
+        (!self.expose().is_empty()).then_some(&self.0.key)
+    }
+
+    pub fn is_same(&self, other: &Secret) -> bool {
+        Proof::from_token(self.expose().as_bytes()).is_token(other)
     }
 }
 
@@ -57,33 +63,27 @@ impl Key {
 }
 
 /// A signature or a token that a request carries.
-pub(crate) struct Proof(Digest);
+pub(crate) struct Proof(Vec<u8>);
 
 impl Proof {
-    pub(crate) fn from_hex(text: &[u8]) -> Option<Proof> {
-        let mut digest = Digest::default();
-        hex::decode_to_slice(text, &mut digest).ok()?;
-        Some(Proof(digest))
+    pub(crate) fn new(signature: Vec<u8>) -> Proof {
+        Proof(signature)
     }
 
+    /// Tokens are compared as hashes, so that timing does not tell their length either.
     pub(crate) fn from_token(token: &[u8]) -> Proof {
-        Proof(token_digest(token))
+        Proof(Sha256::digest(token).to_vec())
     }
-}
 
-/// Tokens are compared as hashes, so that timing does not tell their length either.
-pub(crate) fn token_digest(token: &[u8]) -> Digest {
-    Sha256::digest(token).into()
-}
+    pub(crate) fn is(&self, expected: &[u8]) -> bool {
+        self.0.ct_eq(expected).into()
+    }
 
-/// The index of the first secret for which one of `proofs` is what is `expected`. An empty secret proves nothing.
-pub(crate) fn first_proven(
-    secrets: &[Secret],
-    proofs: &[Proof],
-    expected: impl Fn(&Secret) -> Digest,
-) -> Option<usize> {
-    secrets.iter().position(|secret| {
-        let expected = expected(secret);
-        !secret.expose().is_empty() && proofs.iter().any(|proof| proof.0.ct_eq(&expected).into())
-    })
+    pub(crate) fn is_token(&self, secret: &Secret) -> bool {
+        self.is(&Sha256::digest(secret.expose()))
+    }
+
+    pub(crate) fn verifies(&self, key: &UnparsedPublicKey<impl AsRef<[u8]>>, text: &[u8]) -> bool {
+        key.verify(text, &self.0).is_ok()
+    }
 }

@@ -10,7 +10,7 @@ use crate::jobs::{JobState, Jobs};
 use crate::keeping::{Hold, Keeping};
 use crate::lease::Lease;
 use crate::queue::{Queue, Step};
-use crate::settings::{OPEN_PROVIDER, Quotas, Route, Source, Target, Tenant};
+use crate::settings::{Quotas, Route, Source, Target, Tenant};
 use crate::{DEFAULT_TENANT, Digest, Key, Position, Text, Time};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -155,7 +155,7 @@ impl Registry {
     pub fn is_receiving(&self, source: &Entry<Source>) -> bool {
         source.settings.enabled
             && source.withdrawn.is_none()
-            && (source.credentials.is_some() || source.settings.provider == OPEN_PROVIDER)
+            && (source.credentials.is_some() || !source.settings.needs_secret())
             && source.settings.owner().is_none_or(|tenant| self.is_active(tenant))
     }
 

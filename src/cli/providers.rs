@@ -1,39 +1,41 @@
 //! `hookledger providers`
 
-use hookledger_providers::{Provider, Trust};
+use hookledger_providers::{Options, Provider};
 use serde_json::{Value, json};
 
 use super::output::{self, Format, Table, remark};
 
 pub fn run(format: Format) -> anyhow::Result<()> {
-    let providers: Vec<_> = hookledger_providers::all().iter().map(describe).collect();
+    let mut providers: Vec<_> = hookledger_providers::all().iter().collect();
+    providers.sort_by_key(|provider| provider.name);
+    let providers: Vec<_> = providers.into_iter().map(describe).collect();
     if format.json {
         return output::json(&providers);
     }
-    Table::print_fields(&["name", "trust_mode", "evidence", "checked_against"], &providers)?;
-    remark("\nNone has been checked against a live provider.");
+    Table::print_fields(&["name", "trust_mode", "evidence", "setup"], &providers)?;
+    remark("\nNone has been checked against a live provider. --json says what each was checked against.");
     Ok(())
 }
 
 fn describe(provider: &Provider) -> Value {
-    let trust_mode = match provider.trust {
-        Trust::Signed => "signed",
-        Trust::Token => "token",
-        Trust::Open => "open",
-    };
-    let (evidence, checked_against) = match provider.name {
-        "github" => ("sdk", "GitHub's published example, and verdicts of @octokit/webhooks-methods"),
-        "stripe" => ("sdk", "verdicts of Stripe's Python SDK"),
-        "slack" => ("sdk", "Slack's published example, and verdicts of its Python SDK"),
-        "gitea" => ("derived", "requests signed from a description of Gitea's source; nothing independent"),
-        "custom" | "token" | "open" => ("own", "hookledger's own tests, since it defines the format"),
-        _ => ("none", "nothing"),
-    };
+    let ((trust, verify_detail), (evidence, checked_against)) =
+        (provider.trust_and_detail(), provider.evidence.word_and_source());
+    let places =
+        |text: &'static str| text.split('|').map(str::trim).filter(|place| !place.is_empty()).collect::<Vec<_>>();
+    let (id, event_type) = provider.id_and_event(&Options::default());
     json!({
         "name": provider.name,
-        "trust_mode": trust_mode,
-        "verify_detail": provider.verify_detail,
+        "title": provider.title,
+        "trust_mode": trust.word(),
+        "verify_detail": verify_detail,
         "evidence": evidence,
         "checked_against": checked_against,
+        "setup": provider.setup,
+        "proof": places(provider.proof(&Options::default())),
+        "id": places(id),
+        "event_type": places(event_type),
+        "tolerance_seconds": provider.tolerance(),
+        "signs_url": provider.signs_url(&Options::default()),
+        "settings": provider.settings,
     })
 }

@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, anyhow, bail, ensure};
 use bytes::Bytes;
 use hookledger_actors::clock;
-use hookledger_actors::configuration::as_meant;
+use hookledger_actors::configuration::{as_meant, provider_settings};
 use hookledger_outbound::{Category, Client, Failure, Truncated};
-use hookledger_providers::{self as providers, Provider, Secret, Trust};
+use hookledger_providers::{self as providers, CannotSign, Message, Provider, Secret, Settings};
 use hookledger_schemas::settings::{BUILT_IN_SOURCES, Source};
 use http::header::CONTENT_TYPE;
-use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, Uri};
+use http::{HeaderValue, Request, Response, Uri};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 
@@ -96,32 +96,40 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     };
     let (source, own_secret) = name.as_ref().and_then(|name| declared.remove(name)).unzip();
     let provider = options.provider(name.as_deref(), source.as_ref())?;
-    let secrets = match provider.trust {
-        Trust::Open => Vec::new(),
-        _ => vec![options.secret(provider, name.as_deref(), own_secret)?],
-    };
-    let (mut headers, body) = options.request(provider, source.as_ref())?;
-    let content_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
-    let signed = provider.sign(&secrets, content_type, &body, clock::now().seconds());
-    headers.extend(signed);
+    let source = source.filter(|source| source.provider.eq_ignore_ascii_case(provider.name)).unwrap_or_default();
+    let cannot_sign = |cause| anyhow!("cannot sign as {}: {cause}", provider.name);
+    ensure!(!provider.is_asymmetric(), cannot_sign(CannotSign::NoPrivateKey));
+    let secret = provider.takes_secret().then(|| options.secret(provider, name.as_deref(), own_secret)).transpose()?;
+    let settings = Settings { secrets: secret.as_slice(), ..provider_settings(provider, &source)? };
 
+    let local = name.unwrap_or_default();
     let url = match &options.destination {
         Some(Destination::Url(url)) => url.clone(),
         _ => {
             let base = options.ingress.to_string();
-            client::address(&format!("{}/webhook/{}", base.trim_end_matches('/'), name.unwrap_or_default()))?
+            client::address(&format!("{}/webhook/{local}", base.trim_end_matches('/')))?
         }
     };
+    let url = url.to_string();
     // The query is left out, since it may hold a token.
-    let shown = url.to_string().split('?').take(1).collect::<String>();
-    let sent = post(client::post(url, headers, body.into()), &client::http_client(TIMEOUT)?).await;
+    let (shown, query) = url.split_at(url.find('?').unwrap_or(url.len()));
+    // The local gateway checks a signed URL against its public one, however it is reached.
+    let public = match options.destination {
+        Some(Destination::Url(_)) => None,
+        _ => source.public_url.clone().or(options.config.public_url()?.map(|base| format!("{base}/webhook/{local}"))),
+    };
+    let signed_url = public.as_deref().unwrap_or(shown);
+    let mut message = Message { url: format!("{signed_url}{query}"), ..options.request(provider, &settings)? };
+    provider.sign(&mut message, &settings, clock::now().seconds()).map_err(cannot_sign)?;
+    let url = format!("{shown}{}", &message.url[signed_url.len()..]).parse()?;
+    let sent = post(client::post(url, message.headers, message.body.into()), &client::http_client(TIMEOUT)?).await;
     let response = sent.map_err(|failure| match options.destination {
         Some(Destination::Url(_)) => anyhow!("cannot post to {shown}: {}", failure.category),
         _ => {
             anyhow!("cannot post to {shown}: {}. Is `hookledger serve` running, and --ingress right?", failure.category)
         }
     })?;
-    report(&shown, &response, options.format)
+    report(shown, &response, options.format)
 }
 
 /// Gives a gateway that was started a moment ago, as by `hookledger serve &`, time to listen.
@@ -188,8 +196,9 @@ impl Options {
         Ok(Secret::new(text))
     }
 
-    fn request(&self, provider: &Provider, source: Option<&Source>) -> anyhow::Result<(HeaderMap, Vec<u8>)> {
-        let sample = |event, id| provider.sample(Some(event), id, self.file.as_ref().map(|_| Vec::new()));
+    fn request(&self, provider: &Provider, settings: &Settings) -> anyhow::Result<Message> {
+        let sample =
+            |event, id| provider.sample(&settings.options, Some(event), id, self.file.as_ref().map(|_| Vec::new()));
         for (option, value, other) in [("event", &self.event, sample("b", "a")), ("id", &self.id, sample("a", "b"))] {
             if value.is_some() && other == sample("a", "a") {
                 let name = provider.name;
@@ -198,12 +207,9 @@ impl Options {
         }
         let id = self.id.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
         let body = self.file.as_deref().map(read).transpose()?;
-        let (mut headers, body) = provider.sample(self.event.as_deref(), &id, body);
-        if let Some(name) = source.and_then(|source| source.id_header.as_ref()) {
-            headers.insert(name.parse::<HeaderName>().context("id_header")?, id.parse()?);
-        }
-        headers.extend(self.content_type.clone().map(|value| (CONTENT_TYPE, value)));
-        Ok((headers, body))
+        let mut message = provider.sample(&settings.options, self.event.as_deref(), &id, body);
+        message.headers.extend(self.content_type.clone().map(|value| (CONTENT_TYPE, value)));
+        Ok(message)
     }
 }
 
@@ -211,7 +217,7 @@ fn variable(provider: &str) -> String {
     format!("{}_WEBHOOK_SECRET", provider.to_ascii_uppercase())
 }
 
-fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
+pub(super) fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
     if path != "-" {
         return std::fs::read(path).with_context(|| format!("cannot read {}", path.display()));
     }

@@ -79,8 +79,8 @@ fn every_provider_says_what_it_was_checked_against() {
     let gateway = Gateway::new("");
     let listed = run(&gateway, &["providers", "--json"], 0).json();
     assert_eq!(listed.as_array().unwrap().len(), hookledger_providers::all().len());
-    assert!(listed.as_array().unwrap().iter().all(|provider| provider["evidence"] != "none"));
-    assert_eq!([&listed[1]["name"], &listed[1]["trust_mode"], &listed[1]["evidence"]], ["gitea", "signed", "derived"]);
+    let gitea = listed.as_array().unwrap().iter().find(|provider| provider["name"] == "gitea").unwrap();
+    assert_eq!([&gitea["trust_mode"], &gitea["evidence"]], ["signed", "docs"]);
     run(&gateway, &["providers"], 0).prints("TRUST MODE").says("None has been checked against a live provider");
 }
 

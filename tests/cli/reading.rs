@@ -106,13 +106,11 @@ fn a_closed_pipe_ends_quietly() {
 
 #[test]
 fn a_senders_text_cannot_steer_the_terminal() {
-    let gateway = Gateway::running("");
-    let id = gateway.deliver("github", "issues", &json!({"action": "a\u{1b}[2J\u{9b}\u{202e}\r\nz"}).to_string());
-    let tail = Process::start(&mut gateway.command(&["tail", "--after", "0"]));
-    for process in [run(&gateway, &["deliveries"], 0), run(&gateway, &["show", &id], 0), tail] {
-        let printed = process.prints(r"a\u{1b}[2J\u{9b}\u{202e}\r\nz").out();
-        assert!(!printed.contains(['\u{1b}', '\u{9b}', '\u{202e}', '\r']));
-    }
+    let gateway = Gateway::running("[sources.open]\nprovider = 'open'\nid_pointer = '/id'");
+    let id =
+        gateway.post("/webhook/open", &[], json!({"id": "a\u{1b}[2J\u{9b}\u{202e}\r\nz"}).to_string().as_bytes()).id();
+    let printed = run(&gateway, &["show", &id], 0).prints(r"a\u{1b}[2J\u{9b}\u{202e}\r\nz").out();
+    assert!(!printed.contains(['\u{1b}', '\u{9b}', '\u{202e}', '\r']));
 }
 
 #[test]

@@ -33,7 +33,7 @@ fn it_finds_the_provider_and_secret_of_every_declared_source() {
         let secret = if name == "open" { "" } else { "secret = { file = \"secret.txt\" }" };
         format!("[sources.my-{name}]\nprovider = \"{name}\"\n{secret}\n")
     };
-    let names = || hookledger_providers::all().iter().map(|provider| provider.name);
+    let names = || ["github", "gitea", "stripe", "slack", "custom", "token", "open"].into_iter();
     let other = "[sources.other]\nprovider = \"token\"\nsecret = { env = \"SECRET\" }\nid_header = \"X-Id\"\n";
     let mut gateway = Gateway::new(&(names().map(declare).collect::<String>() + other));
     fs::write(gateway.path("secret.txt"), "\u{feff}from a file\r\n").unwrap();

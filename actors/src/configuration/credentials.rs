@@ -47,6 +47,7 @@ pub(crate) struct TimedSecret {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Credentials {
     pub(crate) secrets: Vec<TimedSecret>,
+    pub(crate) verify_token: Option<Hidden>,
     pub(crate) url: Option<Hidden>,
     pub(crate) probe: Option<Hidden>,
     pub(crate) ca: Option<Hidden>,

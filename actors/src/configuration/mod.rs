@@ -17,8 +17,8 @@ use hookledger_schemas::registry::Entry;
 use hookledger_schemas::settings::{AUTO_PROVIDER, Source, Token};
 use hookledger_schemas::{Digest, Key, Position, Span, Text};
 use hookledger_store::sha256;
-pub use prepare::Prepared;
 pub(crate) use prepare::{KnownEvents, known_events, rule_of};
+pub use prepare::{Prepared, provider_settings};
 
 use crate::{Error, Gateway, Result, clock};
 
@@ -125,6 +125,7 @@ impl Gateway {
 
     async fn reconfigure(self: &Arc<Self>, command: Command, parts: Vec<Vec<u8>>, by: &str) -> Result<()> {
         let may_remove = !matches!(command, Command::Save { replaces: None, .. });
+        self.prepare_intake_for(&command).await;
         self.journal.command(command, parts, by).await?;
         if may_remove {
             self.forget_removed();

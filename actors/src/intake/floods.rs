@@ -4,6 +4,7 @@ use std::hash::Hash;
 use std::net::IpAddr;
 use std::time::Duration;
 
+use hookledger_providers::{detect, is_label};
 use hookledger_schemas::command::Command;
 use hookledger_schemas::delivery::Delivery;
 use hookledger_schemas::event::{Data, Duplicated, Rejected};
@@ -16,6 +17,7 @@ use super::Rejection;
 use crate::journal::Urgency;
 use crate::{Gateway, SYSTEM, clock};
 
+/// Only these get a hint of their own, so this limits the work of finding hints too.
 const REJECTION_BUDGET: u64 = 100;
 const REJECTION_REFILL: Span = Span::seconds(30);
 const DUPLICATE_BUDGET: u64 = 1000;
@@ -26,7 +28,6 @@ const COUNTED_DELIVERIES: usize = 10_000;
 const DUPLICATES_IN_A_HISTORY: u64 = 100;
 /// Past the budget a refusal waits this long, which is what keeps forged requests from taking the CPU.
 const FLOOD_PAUSE: Duration = Duration::from_millis(20);
-const LOGGED_EVENT_TYPE_CHARS: usize = 64;
 
 pub(crate) struct Floods {
     /// By the source, if it exists.
@@ -56,19 +57,39 @@ impl Floods {
 }
 
 impl Gateway {
-    /// Accounts for a refused request. Nothing that the sender wrote reaches the ledger.
+    /// Accounts for a request that was refused before it was checked.
     pub async fn reject(&self, source: &str, headers: &HeaderMap, address: IpAddr, rejection: Rejection) {
-        self.metrics.rejected(rejection.reason);
-        let (now, known) = (clock::now(), self.registry().sources.get_key_value(source).map(|(id, _)| id.clone()));
-        let has_budget = self.floods.rejections.lock().has_budget(now);
+        let hint = self.logs_rejection(source, headers, address, rejection).then(|| rejection.hint.into());
+        self.record_rejection(source, rejection, hint).await;
+    }
+
+    /// Writes its log line, if there is budget to tell of it by itself.
+    pub(super) fn logs_rejection(
+        &self,
+        source: &str,
+        headers: &HeaderMap,
+        address: IpAddr,
+        rejection: Rejection,
+    ) -> bool {
+        let has_budget = self.floods.rejections.lock().has_budget(clock::now());
         if has_budget {
-            let header =
-                hookledger_providers::detect(headers).event_header.and_then(|name| headers.get(name)?.to_str().ok());
-            let event_type = header.map(|text| &text[..text.len().min(LOGGED_EVENT_TYPE_CHARS)]);
-            tracing::warn!(source = known.as_deref(), event_type, reason = rejection.reason, %address, "rejected a request");
+            let provider = self.door(source, headers).map_or_else(|_| detect(headers), |door| door.provider);
+            let named = provider.event_headers().find_map(|name| headers.get(name)?.to_str().ok());
+            let (event_type, source) = (named.filter(|text| is_label(text)), self.known_source(source));
+            tracing::warn!(source = source.as_deref(), event_type, reason = rejection.reason, %address, "rejected a request");
+        }
+        has_budget
+    }
+
+    /// With a hint it is recorded by itself, and otherwise counted. Nothing that the sender wrote reaches the ledger.
+    pub(super) async fn record_rejection(&self, source: &str, rejection: Rejection, hint: Option<Text>) {
+        self.metrics.rejected(rejection.reason);
+        let (now, known) = (clock::now(), self.known_source(source));
+        if let Some(hint) = hint {
             let by = known.as_ref().map_or(SYSTEM.into(), |source| format!("source:{source}"));
-            let commands = vec![self.rejected(known.clone(), rejection, 1, None)];
-            if self.journal.propose(commands, Vec::new(), &by, Urgency::Now).await.is_ok() {
+            let rejected =
+                Rejected { source: known.clone(), reason: rejection.reason.into(), count: 1, hint, since: None };
+            if self.journal.propose(vec![self.rejected(rejected)], Vec::new(), &by, Urgency::Now).await.is_ok() {
                 return;
             }
         }
@@ -76,18 +97,23 @@ impl Gateway {
         tokio::time::sleep(FLOOD_PAUSE).await;
     }
 
-    fn rejected(&self, source: Option<Text>, rejection: Rejection, count: u64, since: Option<Time>) -> Command {
+    fn known_source(&self, name: &str) -> Option<Text> {
+        self.registry().sources.get_key_value(name).map(|(id, _)| id.clone())
+    }
+
+    fn rejected(&self, rejected: Rejected) -> Command {
         let registry = self.registry();
-        let tenant = source.as_ref().and_then(|id| registry.sources.get(id)?.settings.owner().cloned());
-        let (reason, hint) = (rejection.reason.into(), rejection.hint.into());
-        Command::Record { tenant, data: Data::DeliveryRejected(Rejected { source, reason, count, hint, since }) }
+        let tenant = rejected.source.as_ref().and_then(|id| registry.sources.get(id)?.settings.owner().cloned());
+        Command::Record { tenant, data: Data::DeliveryRejected(rejected) }
     }
 
     /// Appends the counts of the windows that are due, or of all when the gateway stops.
     pub(crate) async fn record_floods(&self, is_stopping: bool) {
         let now = if is_stopping { Time(u64::MAX) } else { clock::now() };
+        self.verifiers.kits.former.forget(&self.registry(), now);
         let rejected = |(source, rejection): &(Option<Text>, Rejection), count, since| {
-            self.rejected(source.clone(), *rejection, count, Some(since))
+            let (reason, hint) = (rejection.reason.into(), rejection.hint.into());
+            self.rejected(Rejected { source: source.clone(), reason, count, hint, since: Some(since) })
         };
         if let Some(count) = self.record_window(&self.floods.rejections, now, rejected).await {
             tracing::warn!(count, "rejected more requests than are logged one by one");

@@ -1,26 +1,26 @@
 //! The verifier actors check a request, seal it and propose it to the journal. From there on the append goes ahead
 //! whether or not the client still waits.
 
-use std::borrow::Cow;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use arc_swap::ArcSwap;
-use hookledger_providers::{self as providers, Provider, Trust, Verified};
-use hookledger_schemas::command::{Answer, Arrival, Command};
-use hookledger_schemas::event::{Family, Received, Status, TrustMode, Variant};
-use hookledger_schemas::limits::CLEAR_ID_BYTES;
-use hookledger_schemas::registry::Account;
-use hookledger_schemas::{DeliveryId, Key, Position, Text, destination};
+use hookledger_providers::{self as providers, Provider};
+use hookledger_schemas::command::{Answer, Command};
+use hookledger_schemas::event::{Received, Variant};
+use hookledger_schemas::settings::{AUTO_PROVIDER, BUILT_IN_SOURCES, Source};
+use hookledger_schemas::{Key, Position};
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SpawnErr};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
+use super::amazon::Amazon;
+use super::checking::{Checked, check};
 use super::kit::Kit;
 use super::{Door, Inbound, Kits, Reception};
 use crate::journal::{Proposal, Urgency};
-use crate::sealed::Envelope;
+use crate::supervisor::Role;
 use crate::trace::Span;
-use crate::{Error, Gateway, Ledger, Result, clock, cores};
+use crate::{Error, Gateway, Result, clock, cores};
 
 /// Requests between one provider's mailboxes and their answer.
 const PERMITS: usize = 4096;
@@ -32,9 +32,12 @@ pub(crate) struct Verifiers {
     pools: Vec<Pool>,
     heavy_turns: Arc<Semaphore>,
     pub kits: Kits,
+    pub(super) amazon: Amazon,
 }
 
 struct Pool {
+    /// A provider has no actor until a source needs one.
+    is_started: AtomicBool,
     workers: ArcSwap<Vec<ActorRef<Job>>>,
     next: AtomicUsize,
     permits: Arc<Semaphore>,
@@ -50,6 +53,8 @@ pub(crate) struct Job {
 pub(super) enum Verdict {
     Settled(Reception),
     Seen(Box<Seen>),
+    /// It can be checked once the key at this URL has been fetched.
+    Keyless(String),
 }
 
 /// A request whose id belongs to an earlier delivery.
@@ -64,12 +69,13 @@ pub(super) struct Seen {
 impl Verifiers {
     pub fn new() -> Self {
         let pool = |_| Pool {
+            is_started: AtomicBool::new(false),
             workers: ArcSwap::default(),
             next: AtomicUsize::new(0),
             permits: Arc::new(Semaphore::new(PERMITS)),
         };
         let pools = providers::all().iter().map(pool).collect();
-        Self { pools, heavy_turns: Arc::new(Semaphore::new(cores())), kits: Kits::default() }
+        Self { pools, heavy_turns: Arc::new(Semaphore::new(cores())), kits: Kits::default(), amazon: Amazon::default() }
     }
 
     fn pool(&self, provider: &Provider) -> &Pool {
@@ -80,18 +86,34 @@ impl Verifiers {
     pub fn queued(&self, provider: &Provider) -> usize {
         PERMITS - self.pool(provider).permits.available_permits()
     }
+}
 
-    /// None while the provider's verifier is being restarted.
+impl Gateway {
+    /// Starts the verifiers that this source's requests go to.
+    pub(crate) fn start_verifiers(&self, source: &Source) {
+        let names = if source.provider == AUTO_PROVIDER { &BUILT_IN_SOURCES[..] } else { &[source.provider.as_str()] };
+        for provider in names.iter().copied().filter_map(providers::find) {
+            if !self.verifiers.pool(provider).is_started.swap(true, Ordering::Relaxed) {
+                self.actors.start(Role::Verifier(provider));
+            }
+        }
+    }
+
+    /// None while the provider's verifier is being started.
     pub(super) async fn submit(
         &self,
         door: &Door,
         inbound: &Arc<Inbound>,
     ) -> Option<oneshot::Receiver<Result<Verdict>>> {
-        let pool = self.pool(door.provider);
+        let pool = self.verifiers.pool(door.provider);
         let permit = pool.permits.clone().acquire_owned().await.ok()?;
         let (reply, verdict) = oneshot::channel();
         let workers = pool.workers.load();
-        let worker = &workers[pool.next.fetch_add(1, Ordering::Relaxed) % workers.len()];
+        let Some(turn) = pool.next.fetch_add(1, Ordering::Relaxed).checked_rem(workers.len()) else {
+            self.start_verifiers(&door.source.settings);
+            return None;
+        };
+        let worker = &workers[turn];
         worker.send_message(Job { door: door.clone(), inbound: inbound.clone(), reply, permit }).ok().map(|()| verdict)
     }
 }
@@ -124,35 +146,36 @@ impl Actor for Verifier {
     }
 
     async fn handle(&self, _: ActorRef<Job>, job: Job, (): &mut ()) -> std::result::Result<(), ActorProcessingErr> {
-        if job.inbound.body.len() <= LIGHT_BYTES && !job.inbound.headers.contains_key(http::header::CONTENT_ENCODING) {
-            job.run(&self.0);
+        let Inbound { source, body, headers, .. } = &*job.inbound;
+        let is_light = body.len() <= LIGHT_BYTES && !headers.contains_key(http::header::CONTENT_ENCODING);
+        // Making a kit may read the store, which can be a call over the network.
+        if let Some(kit) = self.0.verifiers.kits.cached(source, &job.door.source, clock::now()).filter(|_| is_light) {
+            job.run(&self.0, Some(kit));
             return Ok(());
         }
         let gateway = self.0.clone();
         tokio::spawn(async move {
-            let _turn = gateway.verifiers.heavy_turns.clone().acquire_owned().await;
-            tokio::task::spawn_blocking(move || job.run(&gateway)).await
+            let _turn = if is_light { None } else { gateway.verifiers.heavy_turns.clone().acquire_owned().await.ok() };
+            tokio::task::spawn_blocking(move || job.run(&gateway, None)).await
         });
         Ok(())
     }
 }
 
-enum Checked {
-    Settled(Reception),
-    Sealed { arrival: Box<Arrival>, parts: Vec<Vec<u8>>, kit: Arc<Kit> },
-}
-
 impl Job {
-    fn run(self, gateway: &Gateway) {
+    fn run(self, gateway: &Gateway, kit: Option<Arc<Kit>>) {
         let Self { door, inbound, reply, permit } = self;
         // A request that trips a fault must not use up the restart budget that every other request depends on.
-        let checked = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| check(gateway, &door, &inbound)));
+        let checked = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| check(gateway, &door, &inbound, kit)));
         let (arrival, parts, kit) = match checked.unwrap_or_else(|_| Err(Error::unavailable("the verifier panicked"))) {
             Ok(Checked::Sealed { arrival, parts, kit }) => (arrival, parts, kit),
             Ok(Checked::Settled(reception)) => return drop(reply.send(Ok(Verdict::Settled(reception)))),
+            Ok(Checked::Keyless(url)) => return drop(reply.send(Ok(Verdict::Keyless(url)))),
             Err(error) => return drop(reply.send(Err(error))),
         };
-        let Received { sealed, payload_size, nonce, .. } = arrival.received;
+        let Received { sealed, payload_size, nonce, verified, .. } = arrival.received;
+        // A nonce that does not cover the body may come again in a retry.
+        let nonce = nonce.filter(|_| verified);
         let span = Span::internal("append", inbound.traceparent.as_deref());
         let commands = smallvec::smallvec![Command::Receive(arrival)];
         gateway.journal.inbox.push(Proposal::new(
@@ -176,109 +199,5 @@ impl Job {
                 drop(reply.send(verdict));
             },
         ));
-    }
-}
-
-fn check(gateway: &Gateway, door: &Door, inbound: &Inbound) -> Result<Checked> {
-    let (now, source, provider) = (clock::now(), &door.source.settings, door.provider);
-    let kit = gateway.verifiers.kits.get(gateway, &inbound.source, &door.source, now)?;
-    let request = providers::Request { headers: &inbound.headers, query: &inbound.query, body: &inbound.body };
-    let settings = providers::Settings {
-        secrets: &kit.secrets,
-        tolerance_seconds: source.tolerance.map(|tolerance| tolerance.0.div_ceil(1000)),
-        max_inflated: source.max_body(),
-        id_header: source.id_header.as_deref(),
-        id_pointer: source.id_pointer.as_deref(),
-        wants_account: source.shared,
-    };
-    let mut verified = match provider.verify(&request, &settings, now.seconds()) {
-        Ok(providers::Verdict::Delivery(verified)) => verified,
-        Ok(providers::Verdict::Handshake { content_type, body }) => {
-            return Ok(Checked::Settled(Reception::Handshake { content_type, body }));
-        }
-        Err(refusal) => return Ok(Checked::Settled(Reception::Refused(refusal.into()))),
-    };
-
-    let (registry, account) =
-        (gateway.registry(), Account { installation: verified.installation, owner: verified.owner.take() });
-    if let Some(tenant) = destination(&registry, &inbound.source, source, &account) {
-        gateway.take_from_rate(&registry, tenant, now)?;
-    }
-
-    let id = verified.external_id.as_deref();
-    let is_sealed = |id: &&str| provider.sender_chooses_ids || id.len() > CLEAR_ID_BYTES;
-    let envelope = envelope(inbound, id.filter(is_sealed), &account);
-    let (sealed, parts) = gateway.ledger.seal_request(&envelope, &inbound.body)?;
-    let received = Received {
-        delivery: DeliveryId::default(),
-        source: inbound.source.clone(),
-        provider: provider.name.into(),
-        family: Family::Webhook,
-        trust_mode: trust_mode(provider.trust),
-        verified: provider.trust == Trust::Signed,
-        verify_detail: verified.verify_detail.into(),
-        status: Status::Pending,
-        external_id: id.filter(|id| !is_sealed(id)).map(Into::into),
-        id_is_sealed: envelope.external_id.is_some(),
-        event_type: verified.event_type.as_deref().map(Into::into),
-        action: verified.action.as_deref().map(Into::into),
-        payload_size: inbound.body.len() as u64,
-        sealed,
-        dedup_key: dedup_key(&gateway.ledger, door, inbound, &verified, &account),
-        key_last_used: None,
-        nonce: verified
-            .nonce
-            .as_ref()
-            .map(|nonce| gateway.ledger.key("nonce", &[inbound.source.as_bytes(), nonce.as_bytes()])),
-        signed_at: verified.signed_timestamp,
-        secret_version: verified.secret_index.map(|index| kit.secret_versions[index].clone()),
-        traceparent: inbound.traceparent.clone(),
-    };
-    let is_known_type = kit.known_events.allows(received.event_type.as_deref());
-    let arrival = Box::new(Arrival { received, source_version: door.source.version, account, is_known_type });
-    Ok(Checked::Sealed { arrival, parts, kit })
-}
-
-fn trust_mode(trust: Trust) -> TrustMode {
-    match trust {
-        Trust::Signed => TrustMode::Signed,
-        Trust::Token => TrustMode::Token,
-        Trust::Open => TrustMode::Open,
-    }
-}
-
-fn envelope<'a>(inbound: &'a Inbound, external_id: Option<&'a str>, account: &'a Account) -> Envelope<'a> {
-    let headers = inbound.headers.iter().map(|(name, value)| {
-        let redacted = providers::redact_header(name.as_str(), value.as_bytes());
-        (name.as_str().into(), redacted.map_or_else(|| String::from_utf8_lossy(value.as_bytes()), Cow::Borrowed))
-    });
-    Envelope {
-        salt: hookledger_store::random(),
-        headers: headers.collect(),
-        query: providers::redact_query(&inbound.query),
-        source_ip: inbound.address,
-        external_id: external_id.map(Cow::Borrowed),
-        account: Cow::Borrowed(account),
-    }
-}
-
-fn dedup_key(ledger: &Ledger, door: &Door, inbound: &Inbound, verified: &Verified, account: &Account) -> Option<Key> {
-    // GitHub gives one id to every hook that an event goes to, so on a shared source the account is part of the key.
-    let holder = match account.installation {
-        Some(installation) => Text::of(format_args!("#{installation}")),
-        None => account.owner.as_ref().map(|owner| Text::of(format_args!("@{owner}"))).unwrap_or_default(),
-    };
-    let (source, provider, holder) = (inbound.source.as_bytes(), door.provider.name.as_bytes(), holder.as_bytes());
-    match (&verified.external_id, verified.signed_timestamp) {
-        (Some(id), _) => {
-            let mut key = ledger.key("delivery id", &[source, provider, holder, id.as_bytes()]);
-            key.0[..8].copy_from_slice(&ledger.id_digest(id));
-            Some(key)
-        }
-        // With a nonce, the same signed request cannot come twice anyway.
-        (None, Some(signed_at)) if verified.nonce.is_none() => {
-            Some(ledger.key("signed body", &[source, provider, holder, &signed_at.to_be_bytes(), &inbound.body]))
-        }
-        (None, _) => None,
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use foldhash::HashMap;
 use hookledger_outbound::{Client, Policy, check_url};
-use hookledger_providers::{self as providers, Secret};
+use hookledger_providers::{self as providers, Options, Provider, Secret, Settings};
 use hookledger_routing::Template;
 use hookledger_schemas::event::{Data, TrustMode};
 use hookledger_schemas::registry::Entry;
@@ -23,6 +23,7 @@ use crate::{Error, Gateway, Ledger, Result, clock};
 
 /// Servers refuse long headers, and a sender's id may be of any length.
 const LONGEST_VALUE: usize = 1024;
+const CANNOT_SIGN: &str = "cannot_sign";
 
 pub(super) struct Kit {
     pub entry: Arc<Entry<Target>>,
@@ -41,6 +42,8 @@ pub(super) struct Endpoint {
 }
 
 pub(super) struct Message {
+    /// In place of the target's, since a provider's signature may add to it.
+    pub url: Option<Uri>,
     pub headers: HeaderMap,
     pub body: Bytes,
 }
@@ -104,13 +107,19 @@ impl Kit {
     ) -> Result<std::result::Result<Message, &'static str>> {
         let delivery = &*job.delivery;
         let (envelope, mut body) = (ledger.envelope(delivery.into())?, ledger.body(delivery.into())?);
-        let provider = providers::find(&delivery.provider);
+        let (registry, provider) = (ledger.projections.registry(), providers::find(&delivery.provider));
+        let source =
+            registry.sources.get(&delivery.source).filter(|source| source.settings.provider == delivery.provider);
+        // None for a provider that only its source describes, once that has gone.
+        let options = provider.and_then(|provider| {
+            provider.options(source.into_iter().flat_map(|source| source.settings.provider_settings())).ok()
+        });
         let mut headers = HeaderMap::with_capacity(24);
-        let forwarded = provider.map_or(&[][..], |provider| provider.forwarded_headers);
-        for name in forwarded.iter().chain(&["content-type", "content-encoding"]) {
-            headers.extend(
-                envelope.header(name).and_then(|value| Some((HeaderName::from_static(name), value.parse().ok()?))),
-            );
+        let own = provider.into_iter().flat_map(|provider| provider.forwarded_headers(&options.unwrap_or_default()));
+        let own = own.filter_map(|name| name.parse::<HeaderName>().ok());
+        for name in own.filter(|name| !is_reserved_header(name.as_str())).chain([CONTENT_TYPE, CONTENT_ENCODING]) {
+            let value = envelope.header(name.as_str()).filter(|value| *value != providers::REDACTED);
+            headers.extend(value.and_then(|value| Some((name, value.parse().ok()?))));
         }
         if let Some(template) = self.template(ledger, job.send().assignment.template)? {
             body = match with_content(delivery, &envelope, &body, |facts, content| template.render(facts, content)) {
@@ -126,20 +135,36 @@ impl Kit {
         let is_as_provider =
             self.entry.settings.sign_as == SignAs::Provider && delivery.trust_mode == TrustMode::Signed;
         let now = clock::now().seconds();
-        if let Some(provider) = provider.filter(|_| is_as_provider) {
-            let content_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
-            let signed = provider.sign(&self.secrets, content_type, &body, now);
-            headers.extend(signed);
-        } else {
-            headers.insert("webhook-timestamp", now.into());
-            if !self.secrets.is_empty() {
-                headers.insert(
-                    "webhook-signature",
-                    text(&providers::standard_webhooks_signature(&self.secrets, &id, now, &body)),
-                );
-            }
+        // Nobody else has a provider's private key, and a pull target has no URL to sign.
+        let can_sign = |provider: &&Provider| {
+            !provider.is_asymmetric() && (self.endpoint.is_some() || !provider.signs_url(&options.unwrap_or_default()))
+        };
+        if let Some(provider) = provider.filter(|_| is_as_provider).filter(can_sign) {
+            return Ok(options
+                .and_then(|options| self.signed_as(provider, options, headers, body, now))
+                .ok_or(CANNOT_SIGN));
         }
-        Ok(Ok(Message { headers, body: body.into() }))
+        headers.insert("webhook-timestamp", now.into());
+        if !self.secrets.is_empty() {
+            let signature = providers::standard_webhooks_signature(&self.secrets, &id, now, &body);
+            headers.insert("webhook-signature", text(&signature));
+        }
+        Ok(Ok(Message { url: None, headers, body: body.into() }))
+    }
+
+    fn signed_as(
+        &self,
+        provider: &Provider,
+        options: Options,
+        headers: HeaderMap,
+        body: Vec<u8>,
+        now: i64,
+    ) -> Option<Message> {
+        let endpoint = self.endpoint.as_ref().filter(|_| provider.signs_url(&options));
+        let url = endpoint.map(|endpoint| endpoint.url.to_string()).unwrap_or_default();
+        let mut message = providers::Message { url, headers, body };
+        provider.sign(&mut message, &Settings { secrets: &self.secrets, options, ..Settings::default() }, now).ok()?;
+        Some(Message { url: message.url.parse().ok(), headers: message.headers, body: message.body.into() })
     }
 
     pub fn has_template(&self, job: &Job) -> bool {

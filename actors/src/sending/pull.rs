@@ -184,7 +184,7 @@ impl Gateway {
             match job.message(self, &kit).await?.0 {
                 _ if job.send().started => ended.push((job.interrupted(target), job)),
                 Err(reason) => ended.push((job.abandoned(reason), job)),
-                Ok(Message { headers, body }) => {
+                Ok(Message { headers, body, .. }) => {
                     let (id, receipt, attempt) = (job.delivery.id, job.receipt(), job.send().tries + 1);
                     starts.extend((!target.idempotent).then(|| job.started()));
                     leased.push(Leased { id, receipt, attempt, expires, headers, body });

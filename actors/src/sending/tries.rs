@@ -173,7 +173,7 @@ pub(super) async fn push(
     if !lane.may_use(gateway, kit) {
         return Ok(None);
     }
-    let (Message { headers, body }, mut span) = match job.message(gateway, kit).await? {
+    let (Message { url, headers, body }, mut span) = match job.message(gateway, kit).await? {
         (Ok(message), span) => (message, span),
         (Err(reason), _) => return Ok(Some(job.abandoned(reason))),
     };
@@ -182,7 +182,7 @@ pub(super) async fn push(
     }
     let mut request = http::Request::new(body);
     (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
-        (http::Method::POST, endpoint.url.clone(), headers);
+        (http::Method::POST, url.unwrap_or_else(|| endpoint.url.clone()), headers);
     let (seen, hints, may_have_arrived) = exchange(endpoint, request).await;
 
     gateway.metrics.tried(seen.category.map_or("delivered", Category::code), seen.took);

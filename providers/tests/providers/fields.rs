@@ -4,8 +4,11 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
+/// The field `action`, whatever it holds. A forge finds it in another way, and must agree where it is a label.
 fn action(body: impl AsRef<[u8]>) -> Option<String> {
-    Case::new("github", body).signed().delivery().action
+    let found = Case::new("open", &body).options(&[("id_pointer", "/action")]).delivery().external_id;
+    assert_eq!(Case::new("github", body).signed().delivery().action, found.clone().filter(|text| is_label(text)));
+    found
 }
 
 fn id(provider: &str, body: impl AsRef<[u8]>) -> Option<String> {
@@ -54,11 +57,31 @@ fn different_ids_stay_different() {
 }
 
 #[test]
-fn labels_are_clipped_between_characters() {
+fn only_what_looks_like_a_label_or_an_id_may_be_logged() {
+    let event = |text: &str| Case::new("gitea", "").header("x-gitea-event", text).signed().delivery().event_type;
     let longest = "a".repeat(MAX_LABEL_BYTES);
-    assert_eq!(action(json!({"action": longest}).to_string()), Some(longest.clone()));
-    let case = Case::new("gitea", "").header("x-gitea-event", format!("{}é", &longest[1..])).signed();
-    assert_eq!(case.delivery().event_type.as_deref(), Some(&longest[1..]));
+    let thin = "v2.core.account[configuration.merchant].capability_status_updated";
+    for label in [&longest, thin, "orders/create", "zen:event-type:user.created", "Merge Request Hook", "/天気", "1"]
+    {
+        assert_eq!(event(label).as_deref(), Some(label));
+    }
+    let sentence = "Ann Lee of Elm Road Hook";
+    for text in
+        [&format!("{longest}a"), "ann@example.com", "ann%40example.com", "Ann Lee", sentence, "=1+1", "<b>", "é"]
+    {
+        assert_eq!(event(text), None);
+        assert_eq!(is_plain_id(text), text.len() > MAX_LABEL_BYTES, "{text}");
+    }
+    assert!(["evt_1", "{f86563cb-535e}", "3986.4744.803a", "9007199254740993"].into_iter().all(is_plain_id));
+}
+
+#[test]
+fn a_field_is_found_behind_any_number_of_others() {
+    for count in [0, 255, 256, 257, 1000] {
+        let others: String = (0..count).map(|index| format!(r#""k{index}":{{"id":0}},"#)).collect();
+        let verified = Case::new("stripe", format!(r#"{{{others}"type":"t","id":"i"}}"#)).signed().delivery();
+        assert_eq!([verified.external_id.unwrap(), verified.event_type.unwrap()], ["i", "t"]);
+    }
 }
 
 #[test]
@@ -79,7 +102,8 @@ fn slack_requests_of_each_kind_are_described() {
         ("command=%2Fdeploy&text=a%26type%3Durl_verification&trigger_id=1.2", Some("1.2"), "/deploy"),
         ("payload=%7B%22type%22%3A%22shortcut%22%2C%22trigger_id%22%3A%223.4%22%7D", Some("3.4"), "shortcut"),
     ] {
-        let (headers, body) = find("slack").unwrap().sample(None, "unused", Some(body.into()));
+        let Message { headers, body, .. } =
+            find("slack").unwrap().sample(&Options::default(), None, "unused", Some(body.into()));
         let verified = Case { headers, ..Case::new("slack", body) }.signed().delivery();
         assert_eq!((verified.external_id.as_deref(), verified.event_type.as_deref()), (id, Some(event)));
     }
@@ -87,18 +111,17 @@ fn slack_requests_of_each_kind_are_described() {
 
 #[test]
 fn a_source_may_say_where_the_id_is() {
-    let mut case =
+    let case =
         Case::new("open", r#"{"a/b":[0,{"~":7}],"0":"zero"}"#).header("idempotency-key", "k").header("x-id", "h");
-    for (header, pointer, expected) in [
-        (None, None, Some("k")),
-        (Some("X-Id"), Some("/0"), Some("h")),
-        (Some("x-absent"), Some("/0"), Some("zero")),
-        (Some("not a name"), None, None),
-        (None, Some("/a~1b/1/~0"), Some("7")),
-        (None, Some("/a~1b/2"), None),
+    assert_eq!(case.delivery().external_id.as_deref(), Some("k"));
+    for (option, expected) in [
+        (("id_header", "X-Id"), Some("h")),
+        (("id_header", "x-absent"), None),
+        (("id_pointer", "/0"), Some("zero")),
+        (("id_pointer", "/a~1b/1/~0"), Some("7")),
+        (("id_pointer", "/a~1b/2"), None),
     ] {
-        (case.settings.id_header, case.settings.id_pointer) = (header, pointer);
-        assert_eq!(case.delivery().external_id.as_deref(), expected, "{header:?} {pointer:?}");
+        assert_eq!(case.clone().options(&[option]).delivery().external_id.as_deref(), expected, "{option:?}");
     }
 }
 

@@ -1,4 +1,5 @@
 mod bodies;
+mod catalog;
 mod fields;
 mod recorded;
 mod redaction;

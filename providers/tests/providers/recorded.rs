@@ -31,30 +31,6 @@ fn case(vector: &Value) -> Case {
 
 #[test]
 #[ignore = "needs ../shared/data"]
-fn vectors_get_their_verdicts() {
-    let mut vectors = [vectors("vectors.json"), vectors("vectors-derived.json")].concat();
-    vectors.retain(|vector| find(vector["provider"].as_str().unwrap()).is_some());
-    assert!(vectors.len() >= 28);
-    for vector in vectors {
-        let (name, verdict) = (&vector["name"], case(&vector).verify());
-        assert_eq!(vector["valid"], verdict.is_ok(), "{name}");
-        match verdict {
-            Ok(Verdict::Delivery(verified)) => {
-                assert_eq!(verified.external_id.as_deref(), vector["delivery_id"].as_str(), "{name}");
-                assert_eq!(verified.event_type.as_deref(), vector["event_type"].as_str(), "{name}");
-                assert!(vector["reply"].is_null(), "{name}");
-            }
-            Ok(Verdict::Handshake { content_type, body }) => {
-                assert_eq!(vector["reply"]["content_type"], content_type);
-                assert_eq!(vector["reply"]["body"], body);
-            }
-            Err(_) => {}
-        }
-    }
-}
-
-#[test]
-#[ignore = "needs ../shared/data"]
 fn the_standard_webhooks_reference_signature_is_reproduced() {
     let vector = vectors("vectors.json").into_iter().find(|vector| vector["name"] == "standard-webhooks/reference");
     let case = case(&vector.unwrap());
@@ -90,7 +66,7 @@ fn other_payloads_read_as_a_parser_reads_them() {
             let bytes = fs::read(&path).unwrap();
             let body: Value = serde_json::from_slice(&bytes).unwrap();
             let mut case = Case::new(if folder == "dockerhub" { "token" } else { folder }, bytes).signed();
-            case.settings.id_pointer = Some("/push_data/tag");
+            case.options.extend((folder == "dockerhub").then_some(("id_pointer", "/push_data/tag")));
             let verified = case.delivery();
             let (found, pointers) = match folder {
                 "gitea" => (vec![verified.owner, verified.action], vec!["/repository/owner/login", "/action"]),

@@ -17,17 +17,6 @@ fn credential_headers_are_redacted_whoever_sends_them() {
 }
 
 #[test]
-fn what_a_provider_signs_with_is_redacted_and_what_it_forwards_is_not() {
-    for provider in all() {
-        for (name, value) in provider.sign(&[Secret::new(SECRET)], None, b"{}", NOW) {
-            let is_time = value == NOW.to_string();
-            assert_eq!(redact_header(name.as_str(), value.as_bytes()).is_none(), is_time, "{name}");
-        }
-        assert!(provider.forwarded_headers.iter().all(|name| redact_header(name, b"value").is_none()));
-    }
-}
-
-#[test]
 fn a_header_that_repeats_a_token_url_is_redacted() {
     for url in ["/webhook/a?token=x", "https://h.example/?a=1&%54OKEN=x", "/in?next=%2Fa%3Ftoken%3Dx", "token=x"] {
         assert_eq!(redact_header("x-original-uri", url.as_bytes()), Some(REDACTED), "{url}");

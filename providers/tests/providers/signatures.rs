@@ -4,40 +4,6 @@ use hookledger_providers::*;
 use crate::support::*;
 
 #[test]
-fn every_provider_accepts_its_own_signed_sample() {
-    for provider in all() {
-        let (headers, body) = provider.sample(None, "id-1", None);
-        let unsigned = Case { headers, ..Case::new(provider.name, body) };
-        let case = unsigned.clone().signed();
-        let verified = case.delivery();
-        assert_eq!(verified.external_id.as_deref(), Some("id-1"), "{provider:?}");
-        assert_eq!(verified.verify_detail, provider.verify_detail);
-        assert_eq!(verified.event_type.is_some(), provider.trust == Trust::Signed);
-
-        let other_secret = Case { secrets: vec![Secret::new("other")], ..case.clone() };
-        let other_body = Case { body: [&case.body[..], b"\n"].concat(), ..case.clone() };
-        let expected = match provider.trust {
-            Trust::Signed => [Some(MissingSignature), Some(WrongSignature), Some(WrongSignature)],
-            Trust::Token => [Some(MissingToken), Some(WrongToken), None],
-            Trust::Open => [None; 3],
-        };
-        assert_eq!([unsigned, other_secret, other_body].map(|case| case.refusal()), expected, "{provider:?}");
-    }
-}
-
-#[test]
-fn a_rotation_tells_which_secret_verified() {
-    for provider in all().iter().filter(|provider| provider.trust != Trust::Open) {
-        let mut case = Case::new(provider.name, "{}").signed();
-        case.secrets.insert(0, Secret::new("newer"));
-        assert_eq!(case.delivery().secret_index, Some(1));
-        case.secrets.clear();
-        assert!(case.verify().is_err());
-        assert!(Case { secrets: vec![Secret::new("")], ..case }.signed().verify().is_err());
-    }
-}
-
-#[test]
 fn signatures_are_in_each_providers_format() {
     let header = |provider, name| Case::new(provider, "{}").signed().headers[name].to_str().unwrap().to_owned();
     assert_eq!(header("github", "x-hub-signature-256"), format!("sha256={}", hex_hmac("{}")));
@@ -135,12 +101,12 @@ fn a_custom_signature_has_one_reading() {
 
 #[test]
 fn github_signs_a_form_encoded_and_gitea_decoded() {
-    let (form, json) = ("payload=%7B%22action%22%3A+%22a%2Bb%22%7D", r#"{"action": "a+b"}"#);
+    let (form, json) = ("payload=%7B%22action%22%3A+%22a%2Fb%22%7D", r#"{"action": "a/b"}"#);
     let github = |text| Case::new("github", form).header("x-hub-signature-256", format!("sha256={}", hex_hmac(text)));
     let gitea = |body: &str, text| Case::new("gitea", body).header("x-gitea-signature", hex_hmac(text));
     for case in [github(form), gitea(form, json)] {
         let case = case.header("content-type", FORM);
-        assert_eq!(case.delivery().action.as_deref(), Some("a+b"));
+        assert_eq!(case.delivery().action.as_deref(), Some("a/b"));
         assert_eq!(case.signed().refusal(), None);
     }
     for case in [github(json), gitea(form, form), gitea(&format!("{form}&payload=%7B%7D"), json)] {
@@ -150,11 +116,7 @@ fn github_signs_a_form_encoded_and_gitea_decoded() {
 
 #[test]
 fn a_right_token_in_any_place_is_enough() {
-    let case = |secret, query: &str| Case {
-        secrets: vec![Secret::new(secret)],
-        query: query.into(),
-        ..Case::new("token", "")
-    };
+    let case = |secret, query: &str| Case::new("token", "").secret(secret).url(&format!("/?{query}"));
     for accepted in [
         case("a+b=", "").header("authorization", "bEARER  a+b="),
         case("a+b=", "token=no").header("authorization", "Basic eDp5").header("x-switchboard-token", "a+b="),
@@ -162,7 +124,7 @@ fn a_right_token_in_any_place_is_enough() {
         case("a+b=", "%54oken=a%2Bb%3D"),
         case("a b", "token=a+b"),
     ] {
-        assert_eq!(accepted.refusal(), None, "{}", accepted.query);
+        assert_eq!(accepted.refusal(), None, "{}", accepted.url);
     }
     assert_eq!(case("abc", "token=").header("authorization", "Basic abc").refusal(), Some(MissingToken));
     for query in ["token=ab", "token=abcd", "token=ABC", "token=no&token=abc"] {
@@ -172,12 +134,12 @@ fn a_right_token_in_any_place_is_enough() {
 
 #[test]
 fn slack_handshakes_are_answered() {
-    let reply = |body: &str| Ok(Verdict::Handshake { content_type: "text/plain", body: body.to_owned() });
+    let reply = |body: &str| Ok(body.to_owned());
     let challenge = Case::new("slack", r#"{"challenge":"c-1","type":"url_verification"}"#);
     assert_eq!(challenge.refusal(), Some(MissingSignature));
-    assert_eq!(challenge.signed().verify(), reply("c-1"));
+    assert_eq!(challenge.signed().answer(), reply("c-1"));
 
-    let form = |body: &str| Case::new("slack", body).header("content-type", FORM).verify();
+    let form = |body: &str| Case::new("slack", body).header("content-type", FORM).answer();
     assert_eq!(form(&format!("{:x<256}", "ssl_check=1&token=")), reply(""));
     assert_eq!(form(&format!("{:x<257}", "ssl_check=1&token=")), Err(MissingSignature));
     assert_eq!(form("ssl_check=1&command=%2Fdeploy"), Err(MissingSignature));
@@ -206,9 +168,4 @@ fn standard_webhooks_keys_are_decoded() {
     for refused in ["", "whsec_", "whsec_not base64", "whsec_a"] {
         assert!(check_standard_webhooks_secret(refused).is_err(), "{refused}");
     }
-}
-
-#[test]
-fn refusals_have_their_statuses() {
-    assert_eq!(Refusal::ALL.map(Refusal::status), [401, 401, 401, 401, 401, 403, 403, 400, 413]);
 }

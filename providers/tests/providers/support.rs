@@ -1,13 +1,17 @@
 use std::io::Write;
 
 use hmac::{Hmac, KeyInit, Mac};
-use hookledger_providers::{Refusal, Request, Secret, Settings, Verdict, Verified, find};
-use http::{HeaderMap, HeaderName, HeaderValue};
+use hookledger_providers::{Message, Provider, Refusal, Request, Secret, Settings, Verdict, Verified, find};
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use proptest::test_runner::{Config, RngSeed};
 use sha2::Sha256;
 
 pub const NOW: i64 = 1_800_000_000;
 pub const SECRET: &str = "a test secret";
+pub const URL: &str = "https://hooks.example.com/webhook/in";
+pub const SNS_TOPIC: &str = "arn:aws:sns:eu-west-1:123456789012:orders";
+/// Our own. The messages beside it were signed with its key, and Amazon's `sns-validator` accepts them.
+pub const SNS_CERTIFICATE: &str = include_str!("../sns/certificate.pem");
 pub const FORM: &str = "Application/X-WWW-Form-Urlencoded; charset=utf-8";
 pub const MAX_INFLATED: usize = 4096;
 
@@ -15,10 +19,12 @@ pub const MAX_INFLATED: usize = 4096;
 #[derive(Clone)]
 pub struct Case {
     pub provider: String,
+    pub method: Method,
+    pub url: String,
     pub headers: HeaderMap,
-    pub query: String,
     pub body: Vec<u8>,
     pub secrets: Vec<Secret>,
+    pub options: Vec<(&'static str, &'static str)>,
     pub settings: Settings<'static>,
     pub now: i64,
 }
@@ -27,18 +33,13 @@ impl Case {
     pub fn new(provider: &str, body: impl AsRef<[u8]>) -> Case {
         Case {
             provider: provider.to_owned(),
+            method: Method::POST,
+            url: URL.into(),
             headers: HeaderMap::new(),
-            query: String::new(),
             body: body.as_ref().to_vec(),
             secrets: vec![Secret::new(SECRET)],
-            settings: Settings {
-                secrets: &[],
-                tolerance_seconds: None,
-                max_inflated: MAX_INFLATED,
-                id_header: None,
-                id_pointer: None,
-                wants_account: true,
-            },
+            options: Vec::new(),
+            settings: Settings { max_inflated: MAX_INFLATED, wants_account: true, ..Settings::default() },
             now: NOW,
         }
     }
@@ -48,16 +49,48 @@ impl Case {
         self
     }
 
-    pub fn signed(mut self) -> Case {
-        let content_type = self.headers.get("content-type").map(|value| value.to_str().unwrap());
-        let headers = find(&self.provider).unwrap().sign(&self.secrets, content_type, &self.body, NOW);
-        self.headers.extend(headers);
-        self
+    pub fn secret(self, text: &str) -> Case {
+        Case { secrets: vec![Secret::new(text)], ..self }
+    }
+
+    pub fn options(self, options: &[(&'static str, &'static str)]) -> Case {
+        Case { options: options.into(), ..self }
+    }
+
+    pub fn url(self, url: &str) -> Case {
+        Case { url: url.into(), ..self }
+    }
+
+    pub fn row(&self) -> &'static Provider {
+        find(&self.provider).unwrap()
+    }
+
+    pub fn settings(&self) -> Settings<'_> {
+        Settings { secrets: &self.secrets, options: self.row().options(self.options.clone()).unwrap(), ..self.settings }
+    }
+
+    pub fn request(&self) -> Request<'_> {
+        Request { method: &self.method, url: &self.url, headers: &self.headers, body: &self.body }
+    }
+
+    #[track_caller]
+    pub fn signed(self) -> Case {
+        let mut message = Message { url: self.url.clone(), headers: self.headers.clone(), body: self.body.clone() };
+        self.row().sign(&mut message, &self.settings(), NOW).unwrap();
+        Case { url: message.url, headers: message.headers, body: message.body, ..self }
     }
 
     pub fn verify(&self) -> Result<Verdict, Refusal> {
-        let request = Request { headers: &self.headers, query: &self.query, body: &self.body };
-        find(&self.provider).unwrap().verify(&request, &Settings { secrets: &self.secrets, ..self.settings }, self.now)
+        self.row().verify(&self.request(), &self.settings(), self.now)
+    }
+
+    /// The body of a handshake's reply.
+    #[track_caller]
+    pub fn answer(&self) -> Result<String, Refusal> {
+        match self.verify()? {
+            Verdict::Handshake(reply, _) => Ok(reply.body),
+            other => panic!("{}: expected a handshake, got {other:?}", self.provider),
+        }
     }
 
     #[track_caller]

@@ -29,10 +29,13 @@ pub(super) fn receive(state: &Draft, arrival: &Arrival, occasion: &Occasion) -> 
     let (registry, received) = (state.registry(), &arrival.received);
     let current = registry.sources.get(&received.source).filter(|source| source.version == arrival.source_version);
     let source = &current.filter(|source| registry.is_receiving(source)).ok_or(Declined::Stale)?.settings;
-    check_nonce(state, &received.source, received.nonce, occasion.now)?;
-
     let earlier = received.dedup_key.map(|key| state.sighting(key)).transpose()?.flatten();
-    if let Some(first) = earlier.filter(|first| occasion.now - first.at < source.dedup_window()) {
+    let first = earlier.filter(|first| occasion.now - first.at < source.dedup_window());
+    // A nonce that does not cover the body only keeps its signature from another delivery, so it may come in a retry.
+    if received.verified || first.is_none() {
+        check_nonce(state, &received.source, received.nonce, occasion.now)?;
+    }
+    if let Some(first) = first {
         return Ok(Decision::nothing().answering(Answer::Seen(first.position)));
     }
 

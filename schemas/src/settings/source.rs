@@ -12,7 +12,7 @@ pub const OPEN_PROVIDER: &str = "open";
 pub const BUILT_IN_SOURCES: [&str; 3] = ["github", "gitea", "custom"];
 
 /// Where webhooks come in: `POST /webhook/{id}`.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Source {
     pub provider: Text,
@@ -38,25 +38,95 @@ pub struct Source {
     pub id_header: Option<String>,
     /// A JSON pointer to the sender's id, in place of a header.
     pub id_pointer: Option<String>,
+    /// This source's URL as the sender has it, where a proxy changes the path.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub public_url: Option<String>,
+    /// The second secret, which Meta's handshake presents.
+    #[serde(default, skip_serializing)]
+    #[schema(value_type = Option<String>, write_only)]
+    pub verify_token: Option<Confidential>,
+    /// The header that holds the signature.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub header: Option<String>,
+    /// What comes before the signature, such as `sha256=`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prefix: Option<String>,
+    /// What is written between several signatures.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub separator: Option<String>,
+    /// `sha1`, `sha256` or `sha512`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub algorithm: Option<String>,
+    /// Of the signature: `hex`, `base64` or `base64url`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub encoding: Option<String>,
+    /// Of the secret: `text`, `hex` or `base64`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key_encoding: Option<String>,
+    /// A template such as `{timestamp}.{body}`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signed_text: Option<String>,
+    /// The header that holds the signed time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timestamp_header: Option<String>,
+    /// What comes before the signed time in the signature's header, such as `t=`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timestamp_prefix: Option<String>,
+    /// A JSON pointer to the signed time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timestamp_pointer: Option<String>,
+    /// `seconds`, `milliseconds` or `rfc3339`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timestamp_unit: Option<String>,
+    /// The header that holds the event type.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub event_header: Option<String>,
+    /// A JSON pointer to the event type.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub event_pointer: Option<String>,
+    /// What Standard Webhooks' `v2a` signatures are bound to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub endpoint_id: Option<String>,
+    /// The ARN of the Amazon SNS topic.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub topic: Option<String>,
 }
 
 impl Source {
     pub fn new(provider: &str, tenant: &str) -> Self {
-        Self {
-            provider: provider.into(),
-            tenant: Some(tenant.into()),
-            shared: false,
-            enabled: true,
-            secret: None,
-            known_events: None,
-            tolerance: None,
-            dedup_window: None,
-            max_body: None,
-            retention: None,
-            expect_every: None,
-            id_header: None,
-            id_pointer: None,
+        Self { provider: provider.into(), tenant: Some(tenant.into()), enabled: true, ..Self::default() }
+    }
+
+    /// Those that are set, by name. Which provider takes which is for the provider to say.
+    pub fn provider_settings(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        macro_rules! by_name {
+            ($($field:ident),*) => { [$((stringify!($field), &self.$field)),*] };
         }
+        let all = by_name![
+            id_header,
+            id_pointer,
+            header,
+            prefix,
+            separator,
+            algorithm,
+            encoding,
+            key_encoding,
+            signed_text,
+            timestamp_header,
+            timestamp_prefix,
+            timestamp_pointer,
+            timestamp_unit,
+            event_header,
+            event_pointer,
+            endpoint_id,
+            topic
+        ];
+        all.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?)))
+    }
+
+    /// Whether it is disabled until it has a secret.
+    pub fn needs_secret(&self) -> bool {
+        !self.provider.eq_ignore_ascii_case(OPEN_PROVIDER) && self.topic.is_none()
     }
 
     /// The tenant that may see and change it. A shared source belongs to the deployment.
@@ -90,9 +160,6 @@ impl Source {
         {
             Invalid::unless(span != Some(Span(0)), field, "must be more than zero")?;
         }
-        let one_place = self.id_header.is_none() || self.id_pointer.is_none();
-        Invalid::unless(one_place, "id_pointer", "give id_header or id_pointer, not both")?;
-        let is_pointer = self.id_pointer.as_ref().is_none_or(|pointer| pointer.starts_with('/'));
-        Invalid::unless(is_pointer, "id_pointer", "a JSON pointer starts with /, as in \"/event/id\"")
+        Ok(())
     }
 }

@@ -2,31 +2,30 @@
 
 use serde::de::IgnoredAny;
 
-use crate::scheme::{Part, Scheme, Timestamp};
-use crate::{Refusal, Request, Settings, Verified, body};
+use crate::attempt::Attempt;
+use crate::scheme::Scheme;
+use crate::{Refusal, Verified, body};
 
 const TIMESTAMP_HEADER: &str = "x-webhooker-timestamp";
 const NONCE_HEADER: &str = "x-webhooker-nonce";
 
-pub(crate) const PLAIN: Scheme = Scheme::of_body("x-webhooker-signature", "sha256=");
-const TIMESTAMPED: Scheme = Scheme {
-    timestamp: Timestamp::Header(TIMESTAMP_HEADER),
-    signed: &[Part::Timestamp, Part::Literal("."), Part::Nonce, Part::Literal("."), Part::Body],
-    ..PLAIN
-};
-
-pub(crate) fn verify(request: &Request, settings: &Settings, now: i64) -> Result<Verified, Refusal> {
+pub(crate) fn verify(plain: &Scheme, attempt: &Attempt) -> Result<Verified, Refusal> {
+    let request = &attempt.request;
     let Some((_, nonce)) = request.header(TIMESTAMP_HEADER).zip(request.header(NONCE_HEADER)) else {
-        return PLAIN.verify(request, b"", settings, now);
+        return plain.verify(attempt);
     };
-    if nonce.is_empty() {
-        return Err(Refusal::MalformedSignature);
-    }
-    let verified = TIMESTAMPED.verify(request, nonce, settings, now)?;
+    let timestamped = Scheme {
+        timestamp: TIMESTAMP_HEADER,
+        signed: "{timestamp}.{header:x-webhooker-nonce}.{body}",
+        detail: Some("hmac-sha256+timestamp+nonce"),
+        ..*plain
+    };
+    let verified = timestamped.verify(attempt)?;
     if !splits_one_way(nonce, request.body) {
         return Err(Refusal::AmbiguousNonce);
     }
-    Ok(Verified { verify_detail: "hmac-sha256+timestamp+nonce", nonce: Some(body::to_text(nonce)), ..verified })
+    // With a nonce, the same signed request cannot come twice anyway.
+    Ok(Verified { nonce: Some(body::to_text(nonce)), fingerprint: None, ..verified })
 }
 
 /// Whether `{nonce}.{body}` has no other reading, which would be a fresh nonce under the same signature. A nonce

@@ -1,79 +1,17 @@
-//! Checks one object by itself and parts its credentials from its settings. It needs no ledger, so `check` uses it too.
-
 use base64::Engine;
 use hookledger_outbound::{Category, Client, Policy, check_url};
-use hookledger_providers::{self as providers, Trust};
-use hookledger_routing::{OrderKey, Patterns, Rule, RuleText, Template};
+use hookledger_providers as providers;
+use hookledger_routing::OrderKey;
 use hookledger_schemas::DEFAULT_TENANT;
 use hookledger_schemas::command::Object;
-use hookledger_schemas::event::{Origin, Saved};
-use hookledger_schemas::settings::{
-    AUTO_PROVIDER, Auth, Invalid, RetryOn, Route, SignAs, Source, Target, TargetKind, Tenant, check_name,
-};
+use hookledger_schemas::settings::{Auth, Invalid, RetryOn, SignAs, Target, TargetKind, check_name};
 use http::{HeaderName, HeaderValue};
 
-use super::credentials::{Credentials, Hidden, Resolver};
+use super::{Prepared, check_template, saved};
+use crate::configuration::credentials::{Credentials, Hidden, Resolver};
 use crate::sending::is_reserved_header;
 
-/// An object that is ready to be saved or declared.
-pub struct Prepared {
-    pub object: Object,
-    pub(super) credentials: Credentials,
-}
-
-fn saved<T>(id: &str, settings: T) -> Box<Saved<T>> {
-    Box::new(Saved { id: id.into(), origin: Origin::Api, settings, credentials: None })
-}
-
 impl Prepared {
-    pub fn tenant(id: &str, settings: Tenant) -> Result<Self, Invalid> {
-        check_name("id", id)?;
-        settings.check()?;
-        Ok(Self { object: Object::Tenant(saved(id, settings)), credentials: Credentials::default() })
-    }
-
-    /// `kept` are the credentials that the source has now.
-    pub fn source(
-        id: &str,
-        mut settings: Source,
-        resolver: &Resolver,
-        kept: Option<&Credentials>,
-    ) -> Result<Self, Invalid> {
-        settings.provider = settings.provider.to_ascii_lowercase().into();
-        settings.settle(id)?;
-        let trust = match (settings.provider.as_str(), providers::find(&settings.provider)) {
-            (_, Some(provider)) => provider.trust,
-            (AUTO_PROVIDER, None) => Trust::Signed,
-            (other, None) => {
-                let names: Vec<_> =
-                    providers::all().iter().map(|provider| provider.name).chain([AUTO_PROVIDER]).collect();
-                return Err(Invalid::new(
-                    "provider",
-                    format_args!("there is no {other:.80}; use {}", names.join(", ")),
-                ));
-            }
-        };
-        let secrets = resolver.secrets(settings.secret.take(), kept.filter(|_| trust != Trust::Open))?;
-        Invalid::unless(
-            trust != Trust::Open || secrets.is_empty(),
-            "secret",
-            "an open source checks none; use `token`",
-        )?;
-        for (field, is_set) in
-            [("id_header", settings.id_header.is_some()), ("id_pointer", settings.id_pointer.is_some())]
-        {
-            Invalid::unless(!is_set || trust != Trust::Signed, field, "only `token` and `open` sources take it")?;
-        }
-        if let Some(name) = &mut settings.id_header {
-            *name = header_name("id_header", name)?.to_string();
-        }
-        known_events(&settings)?;
-        Ok(Self {
-            object: Object::Source(saved(id, settings)),
-            credentials: Credentials { secrets, ..Default::default() },
-        })
-    }
-
     pub fn target(
         id: &str,
         mut settings: Target,
@@ -101,15 +39,6 @@ impl Prepared {
         Invalid::unless(can_sign, "secret", "sign_as = \"provider\" needs the secret that the handler checks")?;
         Ok(Self { object: Object::Target(saved(id, settings)), credentials })
     }
-
-    pub fn route(id: &str, mut settings: Route) -> Result<Self, Invalid> {
-        check_name("id", id)?;
-        settings.tenant.get_or_insert_with(|| DEFAULT_TENANT.into());
-        settings.check()?;
-        rule_of(&settings)?;
-        check_template(settings.template.as_deref())?;
-        Ok(Self { object: Object::Route(saved(id, settings)), credentials: Credentials::default() })
-    }
 }
 
 fn target_credentials(
@@ -123,6 +52,7 @@ fn target_credentials(
         probe: resolver.optional("probe", settings.probe.take())?,
         ca: resolver.optional("ca", settings.ca.take())?,
         auth: settings.auth.take().map(|auth| auth_header(*auth, resolver)).transpose()?,
+        ..Credentials::default()
     };
     if settings.kind == TargetKind::Pull {
         let fields = [
@@ -197,34 +127,4 @@ fn check_retry_on(wanted: &RetryOn) -> Result<(), Invalid> {
         "retry_on",
         format_args!("takes statuses from 300 to 599, as numbers, and {}", codes.join(", ")),
     )
-}
-
-fn check_template(template: Option<&str>) -> Result<(), Invalid> {
-    template.map(Template::compile).transpose().map(drop).map_err(|error| Invalid::new("template", error))
-}
-
-pub(crate) fn rule_of(route: &Route) -> Result<Rule, Invalid> {
-    let compile = |field, matches, exclude, when| {
-        Rule::compile(&RuleText { matches, exclude, when }).map_err(|error| Invalid::new(field, error))
-    };
-    let [matches, exclude] = [&route.matches, &route.exclude].map(|patterns| patterns.clone().into_iter().collect());
-    let none = Default::default();
-    compile("when", &matches, &exclude, route.when.as_deref()).map_err(|of_the_whole| {
-        // Each part is tried alone only to name the one at fault.
-        let of_a_part = compile("match", &matches, &none, None).and(compile("exclude", &none, &exclude, None));
-        of_a_part.err().unwrap_or(of_the_whole)
-    })
-}
-
-pub(crate) struct KnownEvents(Option<Patterns>);
-
-impl KnownEvents {
-    pub fn allows(&self, event_type: Option<&str>) -> bool {
-        self.0.as_ref().is_none_or(|known| event_type.is_some_and(|event_type| known.matches(event_type)))
-    }
-}
-
-pub(crate) fn known_events(source: &Source) -> Result<KnownEvents, Invalid> {
-    let patterns = source.known_events.as_ref().map(|patterns| Patterns::compile(&patterns.0)).transpose();
-    patterns.map(KnownEvents).map_err(|error| Invalid::new("known_events", error))
 }

@@ -1,0 +1,7 @@
+//! Code for what a row cannot say.
+
+pub(crate) mod adyen;
+pub(crate) mod custom;
+pub(crate) mod hubspot;
+pub(crate) mod sns;
+pub(crate) mod twilio;
