@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use super::setup::*;
 use crate::support::*;
 
+type Parts = Vec<Vec<u8>>;
 type Forgery<'a, T> = &'a dyn Fn(&mut T);
 
 /// Stopped, with three deliveries, a variant, an erased payload, and credentials that were replaced.
@@ -76,7 +77,7 @@ fn a_payload_that_is_gone_moved_or_altered_without_a_record_is_named() {
     let [first, third] = [0, 2].map(|nth| honest.find("DeliveryReceived", nth));
     let (variant, credentials) = (honest.find("\"variant\"", 0), honest.find("\"spare\"", 1));
     let other_body = honest.entries[third].parts[1].clone();
-    let cases: [(usize, Forgery<Vec<Vec<u8>>>, &str); 7] = [
+    let cases: [(usize, Forgery<Parts>, &str); 7] = [
         (first, &|parts| parts.iter_mut().for_each(Vec::clear), "the log records no erasure"),
         (first, &|parts| parts.truncate(1), "it is not in the store"),
         (first, &|parts| parts[0].clear(), "the payload of delivery"),
