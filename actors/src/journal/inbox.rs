@@ -104,6 +104,11 @@ impl Inbox {
         waiting.small.len() + waiting.large.len()
     }
 
+    /// Adds the small proposals that have come since the batch was cut, as far as it has room.
+    pub fn top_up(&self, batch: &mut Vec<Proposal>) {
+        self.waiting.lock().fill(batch);
+    }
+
     pub async fn next_batch(&self) -> Vec<Proposal> {
         loop {
             let taken = self.waiting.lock().take();
@@ -130,15 +135,22 @@ impl Waiting {
     }
 
     fn take_small(&mut self) -> Vec<Proposal> {
-        let (mut bytes, mut commands) = (0, 0);
+        let mut batch = Vec::new();
+        self.fill(&mut batch);
+        self.large_went_last = false;
+        batch
+    }
+
+    fn fill(&mut self, batch: &mut Vec<Proposal>) {
+        let mut bytes: usize = batch.iter().map(Proposal::bytes).sum();
+        let mut commands: usize = batch.iter().map(|proposal| proposal.commands.len()).sum();
         let fitting = self.small.iter().take_while(|proposal| {
             let has_room = bytes < BATCH_BYTES && commands < BATCH_COMMANDS;
             (bytes, commands) = (bytes + proposal.bytes(), commands + proposal.commands.len());
             has_room
         });
         let count = fitting.count();
-        self.large_went_last = false;
         self.due = self.due.filter(|_| count < self.small.len());
-        self.small.drain(..count).collect()
+        batch.extend(self.small.drain(..count));
     }
 }

@@ -64,6 +64,10 @@ impl Writer {
                 Ok(has_turn) => has_turn,
                 Err(error) => return Ok(Err(error)),
             };
+            if has_turn && space == Space::Ordinary {
+                // What came while this node waited would otherwise wait for every other node's turn too.
+                gateway.journal.inbox.top_up(batch);
+            }
             let head = gateway.ledger.projections.head();
             let Decided { changes, mut entries, answers, loans } = decide(gateway, batch)?;
             // An answer that comes with no event must not rest on a stale state either: an empty append checks the head.

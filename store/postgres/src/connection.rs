@@ -45,8 +45,8 @@ pub type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
 /// Dropping it closes the socket at once, even with a statement under way.
 pub struct Connection {
     pub client: Client,
-    /// The head in the last notification. It is closed when the connection is.
-    pub announced: watch::Receiver<u64>,
+    /// Marked by each notification, and closed when the connection is.
+    pub notified: watch::Receiver<()>,
     statements: HashMap<&'static str, Statement>,
     _driver: AbortOnDropHandle<()>,
 }
@@ -59,16 +59,16 @@ impl Connection {
         if major.is_some_and(|major: u32| major < OLDEST_SERVER) {
             return Err(StoreError::Setup(format!("PostgreSQL {version} is too old: use {OLDEST_SERVER} or later")));
         }
-        let (announce, announced) = watch::channel(0);
+        let (notify, notified) = watch::channel(());
         let driver = AbortOnDropHandle::new(tokio::spawn(async move {
             while let Some(Ok(message)) = poll_fn(|context| socket.poll_message(context)).await {
-                if let AsyncMessage::Notification(notification) = message {
-                    announce.send_replace(notification.payload().parse().unwrap_or(u64::MAX));
+                if let AsyncMessage::Notification(_) = message {
+                    notify.send_replace(());
                 }
             }
         }));
         client.batch_execute(SETTINGS).await.map_err(explain)?;
-        Ok(Self { client, announced, statements: HashMap::new(), _driver: driver })
+        Ok(Self { client, notified, statements: HashMap::new(), _driver: driver })
     }
 
     pub async fn prepare(&mut self, sql: &'static str) -> Result<Statement, Error> {
