@@ -17,7 +17,7 @@ from pathlib import Path
 
 import report
 from plan import QUICK, Plan, Sizes
-from rows import features, forwarding, full, ingest, pressure, proof
+from rows import features, forwarding, full, ingest, postgres, pressure, proof
 from system import BENCH, BenchError, output_of, require, temporary_folder
 
 ROWS: dict[str, Callable[[Plan], Iterator[report.Result | report.Timing]]] = {
@@ -34,6 +34,8 @@ ROWS: dict[str, Callable[[Plan], Iterator[report.Result | report.Timing]]] = {
     "forward": forwarding.rate,
     "backlog": forwarding.dead_target,
     "tenants": forwarding.idle_tenants,
+    "postgres": postgres.rates,
+    "takeover": postgres.takeover,
     "export": proof.exports,
     "proofs": proof.proofs,
     "payloads": proof.payload_checks,

@@ -58,7 +58,7 @@ fn serve_says_where_things_are_and_which_address_is_taken() {
 
 #[test]
 fn rebuild_gives_the_same_answers_and_leaves_a_running_ledger_alone() {
-    let mut gateway = Gateway::new("");
+    let mut gateway = Gateway::embedded("");
     run(&gateway, &["rebuild"], 1).says("there is no ledger");
     gateway.start();
     let id = gateway.deliver("github", "push", "{}");
