@@ -11,7 +11,7 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 use tracing_subscriber::EnvFilter;
 
-const DEFAULT_FILTER: &str = "warn,hookledger=info,ractor=off";
+const DEFAULT_FILTER: &str = "warn,hookledger=info,ractor=off,kurrentdb=off";
 
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|value| value.trim().to_ascii_lowercase()).filter(|value| !value.is_empty())

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::LazyLock;
 
+use super::kurrentdb::Kurrent;
+
 /// Names the store of every gateway whose test is not about the embedded store's files.
 const STORE_VARIABLE: &str = "HOOKLEDGER_TEST_STORE";
 
@@ -25,7 +27,7 @@ pub trait Database: Send + Sync {
 }
 
 /// One server for all tests that do it no harm.
-pub static SHARED_DATABASE: LazyLock<Box<dyn Database>> = LazyLock::new(start_database);
+pub static SHARED_DATABASE: LazyLock<Box<dyn Database>> = LazyLock::new(|| start_chosen(true));
 
 fn chosen_store() -> Option<String> {
     std::env::var(STORE_VARIABLE).ok().filter(|name| name != "embedded")
@@ -33,7 +35,13 @@ fn chosen_store() -> Option<String> {
 
 /// Of the chosen kind. A test that cannot do without one gets PostgreSQL if none is chosen.
 pub fn start_database() -> Box<dyn Database> {
+    start_chosen(false)
+}
+
+fn start_chosen(is_safe_from_harm: bool) -> Box<dyn Database> {
     match chosen_store().as_deref() {
+        Some("kurrentdb") => Box::new(Kurrent::start(false, is_safe_from_harm)),
+        Some("kurrentdb+s3") => Box::new(Kurrent::start(true, is_safe_from_harm)),
         None | Some("postgres") => Box::new(hookledger_throwaway_postgres::Server::running()),
         Some(other) => panic!("{STORE_VARIABLE} names no store: {other}"),
     }

@@ -4,6 +4,7 @@ mod database;
 mod gateway;
 mod handler;
 mod http;
+mod kurrentdb;
 
 use std::time::{Duration, Instant};
 
