@@ -6,18 +6,20 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use hookledger_actors::configuration::random_secret;
+use hookledger_actors::keys::Keeper;
 use hookledger_store::{EmbeddedOptions, EmbeddedStore, Keyring, Store, TornTail};
 use secrecy::SecretString;
 
+use crate::keyring::KeyringPlace;
 use crate::stores;
 
 pub const DEFAULT_DATA: &str = "hookledger-data";
 pub const DEFAULT_KEYS: &str = "hookledger-keys";
-const KEYRING_VARIABLE: &str = "HOOKLEDGER_KEYRING";
+pub const KEYRING_VARIABLE: &str = "HOOKLEDGER_KEYRING";
 const TOKEN_VARIABLE: &str = "HOOKLEDGER_ADMIN_TOKEN";
-const KEYRING_FILE: &str = "keyring";
+pub const KEYRING_FILE: &str = "keyring";
 /// The public half of the checkpoint key, written by each start.
 pub const CHECKPOINT_KEY_FILE: &str = "checkpoint.pub";
 const LOCK_FILE: &str = "lock";
@@ -80,19 +82,14 @@ impl Folders {
         };
         if !self.has_log() {
             ensure!(!has_begun && !self.keys.join(KEYRING_FILE).exists(), missing_ledger());
-            make_folder(&self.data)?;
         }
         let (store, torn_tail, lock) = match stores::open(self.store.as_deref(), self.sealed.as_deref())? {
             Some(store) => (store, None, Some(self.lock_data()?)),
             None => {
-                let (store, recovery) = EmbeddedStore::open(&self.log(), EmbeddedOptions::default())?;
-                (Arc::new(store) as Arc<dyn Store>, recovery.torn_tail, None)
+                let (store, torn_tail) = self.open_embedded()?;
+                (store, torn_tail, None)
             }
         };
-        if let Some(tail) = &torn_tail {
-            let file = tail.saved_as.display().to_string();
-            tracing::warn!(bytes = tail.bytes, file, "the log ended in a torn write, which has been set aside");
-        }
         if store.head()? == 0 {
             ensure!(!has_begun, missing_ledger());
             self.make_keys()?;
@@ -100,15 +97,30 @@ impl Folders {
         Ok(Opened { store, keyring: self.keyring()?, torn_tail, lock })
     }
 
-    /// Writes nothing.
+    /// Opens and locks the log in the data folder, or makes one. It asks nothing of the keys.
+    pub fn open_embedded(&self) -> anyhow::Result<(Arc<dyn Store>, Option<TornTail>)> {
+        if !EmbeddedStore::exists(&self.log()) {
+            make_folder(&self.data)?;
+        }
+        let (store, recovery) = EmbeddedStore::open(&self.log(), EmbeddedOptions::default())?;
+        if let Some(tail) = &recovery.torn_tail {
+            let file = tail.saved_as.display().to_string();
+            tracing::warn!(bytes = tail.bytes, file, "the log ended in a torn write, which has been set aside");
+        }
+        Ok((Arc::new(store), recovery.torn_tail))
+    }
+
+    /// With the retired versions. It writes nothing.
     pub fn keyring(&self) -> anyhow::Result<Keyring> {
-        let Some(text) = given_or_stored(KEYRING_VARIABLE, &self.keys.join(KEYRING_FILE))? else {
-            let (data, keys) = (self.log_place(), self.keys.display());
-            bail!(
-                "{data} holds a ledger, but its keyring is not in {keys}. Mount or restore the keys, or set {KEYRING_VARIABLE}"
-            );
-        };
-        Keyring::parse(secrecy::ExposeSecret::expose_secret(&text)).context("the keyring cannot be read")
+        let (data, keys) = (self.log_place(), self.keys.display());
+        KeyringPlace(&self.keys).whole()?.with_context(|| {
+            format!("{data} holds a ledger, but its keyring is not in {keys}. Mount or restore the keys, or set {KEYRING_VARIABLE}")
+        })
+    }
+
+    pub fn keeper(&self) -> Arc<Keeper> {
+        let folders = self.clone();
+        Keeper::new(move || folders.keyring().map_err(|error| format!("{error:#}")))
     }
 
     fn log_place(&self) -> String {
@@ -165,7 +177,7 @@ pub fn admin_token(keys: &Path) -> anyhow::Result<SecretString> {
         .with_context(|| format!("there is no admin token: set {TOKEN_VARIABLE}, or put one in {}", file.display()))
 }
 
-fn given_or_stored(variable: &str, file: &Path) -> anyhow::Result<Option<SecretString>> {
+pub fn given_or_stored(variable: &str, file: &Path) -> anyhow::Result<Option<SecretString>> {
     let (text, place) = match std::env::var(variable) {
         Err(std::env::VarError::NotPresent) if !file.exists() => return Ok(None),
         Err(std::env::VarError::NotPresent) => {

@@ -5,6 +5,7 @@ mod cli;
 mod config;
 mod folders;
 mod ingress;
+mod keyring;
 mod memory;
 mod problem;
 mod serve;

@@ -8,6 +8,7 @@ use anyhow::{Context, anyhow, ensure};
 use arc_swap::ArcSwap;
 use axum::response::{IntoResponse, Response};
 use hookledger_actors::configuration::token_hash;
+use hookledger_actors::keys::Keeper;
 use hookledger_actors::{Error, Gateway, Ledger, OpenError, SYSTEM};
 use hookledger_schemas::event::{Data, TornTailSetAside};
 use hookledger_schemas::{Digest, Span};
@@ -70,6 +71,7 @@ pub struct Node {
     pub stopping: CancellationToken,
     pub site: ArcSwap<Site>,
     pub bodies: BodyBudget,
+    pub keeper: Arc<Keeper>,
     /// Set before the gateway is.
     pub admin_token: OnceLock<Digest>,
     ingress: SocketAddr,
@@ -144,6 +146,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         stopping: CancellationToken::new(),
         site: ArcSwap::default(),
         bodies: BodyBudget::new(BodyLimits::default()),
+        keeper: options.folders.keeper(),
         admin_token: OnceLock::new(),
         ingress: public.local_addr()?,
     });
@@ -155,6 +158,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     options.folders.claim_keys(ledger.identity.ledger);
     let gateway = Gateway::start(ledger).await?;
     options.folders.publish_checkpoint_key(gateway.checkpoint_key());
+    node.keeper.tend(&gateway).await?;
     introduce(&gateway, options.node_url.clone(), admin_address);
     if let Some(tail) = torn_tail {
         let file = tail.saved_as.file_name().unwrap_or_default().to_string_lossy().into_owned();
@@ -286,11 +290,13 @@ async fn until_stop(
     let store = store.clone();
     let mut scrub = tokio::task::spawn_blocking(move || store.scrub());
     let mut is_scrubbing = true;
+    let mut keeping = std::pin::pin!(node.keeper.clone().run(gateway.clone()));
     loop {
         tokio::select! {
             _ = signals.terminate.recv() => return Ok(options.drain_delay.duration()),
             _ = signals.interrupt.recv() => return Ok(Duration::ZERO),
             () = gateway.given_up() => return Err(anyhow!("an actor that the gateway needs is past its restart budget")),
+            error = &mut keeping => return Err(error.into()),
             scrubbed = &mut scrub, if is_scrubbing => {
                 is_scrubbing = false;
                 if let Err(error) = scrubbed? {

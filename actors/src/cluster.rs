@@ -3,6 +3,7 @@
 //! Each node shows a beat on the store's board. When the holder's stands still, another takes the lease by an event,
 //! after which `decide` refuses the old holder's work. A process that has its store to itself is always on duty.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -39,6 +40,8 @@ pub struct Presence {
     pub url: Option<String>,
     /// A keyed digest of what its file declares; none until it has.
     pub file: Option<Key>,
+    /// The fingerprints of the newest versions in its keyring.
+    pub keyring: BTreeMap<u32, String>,
 }
 
 pub struct Cluster {
@@ -175,10 +178,15 @@ impl Gateway {
 
     /// Whether a live node has declared another file than this.
     pub(crate) async fn is_disputed(self: &Arc<Self>, file: Key) -> Result<bool> {
-        let others = self.blocking(Self::read_board).await?;
-        let board = self.cluster.board.lock();
-        let may_be_alive = |node| board.pulses.silence(node).is_none_or(|looks| looks < SILENT_LOOKS);
-        Ok(others.iter().any(|(node, other)| may_be_alive(*node) && other.file.is_some_and(|own| own != file)))
+        let others = self.blocking(Self::other_nodes_now).await?;
+        Ok(others.iter().any(|(_, other)| other.file.is_some_and(|own| own != file)))
+    }
+
+    /// The other nodes that may be alive, by the board as it is now and not at the last round. Blocks.
+    pub(crate) fn other_nodes_now(&self) -> Result<Vec<(Uuid, Presence)>> {
+        let (mut others, board) = (self.read_board()?, self.cluster.board.lock());
+        others.retain(|(node, _)| board.pulses.silence(*node).is_none_or(|looks| looks < SILENT_LOOKS));
+        Ok(others)
     }
 
     /// Lets another node take over at once.

@@ -87,6 +87,7 @@ impl Ledger {
         let (projections, once_reached) = open_projections(&*store, &identity, projections)?;
         let ledger = Self { identity, projections, once_reached, scratch, store, sealer };
         ledger.fold_backlog(progress)?;
+        ledger.check_keyring()?;
         Ok(ledger)
     }
 

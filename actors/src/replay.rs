@@ -7,14 +7,14 @@ use hookledger_projections::Order;
 use hookledger_schemas::Text;
 use hookledger_schemas::command::{Command, ReplayOrder};
 use hookledger_schemas::delivery::Delivery;
-use hookledger_schemas::event::{Data, JobStarted, PayloadRead, Reach, ReadPurpose, Status};
+use hookledger_schemas::event::{Data, JobStarted, Reach, ReadPurpose, Status};
 use hookledger_schemas::jobs::Job;
 use hookledger_schemas::registry::Account;
 use serde::{Deserialize, Serialize};
 
 use crate::journal::Urgency;
 use crate::sealed::fresh_name;
-use crate::search::Search;
+use crate::search::{Count, Query, Search};
 use crate::{Error, Gateway, Result};
 
 const PAGE: usize = 500;
@@ -62,26 +62,14 @@ impl Gateway {
     }
 
     /// How many deliveries match now.
-    pub async fn count_matches(self: &Arc<Self>, search: Search, by: &str) -> Result<u64> {
-        let tenant = search.tenant.clone();
-        let count =
-            |gateway: &Self| gateway.ledger.count(&gateway.ledger.query(search)?, gateway.ledger.projections.head());
-        let (matching, read) = self.query(tenant.as_ref(), count).await?;
-        self.record_reads(tenant, read, ReadPurpose::Search, by).await?;
-        Ok(matching)
-    }
-
-    /// Puts it on record that one request read `count` payloads.
-    pub async fn record_reads(&self, tenant: Option<Text>, count: u64, purpose: ReadPurpose, by: &str) -> Result<()> {
-        if count == 0 {
-            return Ok(());
-        }
-        self.record(tenant, Data::PayloadRead(PayloadRead { delivery: None, count, purpose }), by).await
+    pub async fn count_matches(self: &Arc<Self>, search: Search, by: &str) -> Result<Count> {
+        let count = |gateway: &Self, query: &Query| gateway.ledger.count(query, gateway.ledger.projections.head());
+        self.search(search, ReadPurpose::Search, by, count).await
     }
 
     /// Returns the replay's id.
     pub async fn start_replay(self: &Arc<Self>, search: Search, to: Option<Reach>, by: &str) -> Result<Text> {
-        let (tenant, total) = (search.tenant.clone(), self.count_matches(search.clone(), by).await?);
+        let (tenant, total) = (search.tenant.clone(), self.count_matches(search.clone(), by).await?.matching);
         let (id, sealed) = (Text::of(uuid::Uuid::now_v7()), fresh_name());
         let parts = self.blocking(move |gateway| gateway.ledger.seal_note(sealed, &Wanted { search, to })).await?;
         let data = Data::ReplayStarted(JobStarted { id: id.clone(), sealed, total });

@@ -31,6 +31,10 @@ pub struct Envelope<'a> {
 }
 
 impl Envelope<'_> {
+    pub(crate) fn unpack(packed: &[u8]) -> Result<Self> {
+        postcard::from_bytes(of_known_format(packed)?).map_err(|error| Error::Unreadable(error.to_string()))
+    }
+
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.iter().find(|(own, _)| own == name).map(|(_, value)| &**value)
     }
@@ -79,6 +83,12 @@ impl<'a> From<&'a Delivery> for Stored<'a> {
     }
 }
 
+/// Both parts of a stored request, either of which may be lost alone.
+pub(crate) struct Request {
+    pub envelope: Result<Envelope<'static>>,
+    pub body: Result<Vec<u8>>,
+}
+
 /// None in place of a part that is damaged or erased.
 pub fn unless_damaged<T>(read: Result<T>) -> Result<Option<T>> {
     match read {
@@ -107,9 +117,28 @@ impl Ledger {
         self.read_or_redelivered(stored, Self::own_body)
     }
 
+    pub(crate) fn request(&self, stored: Stored) -> Request {
+        Request { envelope: self.envelope(stored), body: self.body(stored) }
+    }
+
+    /// Asks the store for all at once, and opens each when its turn comes. The log must not have erased any.
+    pub(crate) fn requests(&self, all: &[Stored]) -> impl Iterator<Item = Request> {
+        let ids = |stored: &Stored| [ENVELOPE_SLOT, BODY_SLOT].map(|slot| PartId { position: stored.position, slot });
+        let mut parts = self.store.parts(&all.iter().flat_map(ids).collect::<Vec<_>>()).into_iter();
+        all.iter().map(move |stored| {
+            let mut open = |slot| match parts.next()? {
+                Ok(Part::Stored(sealed)) => self.sealer.unseal(&stored.sealed.0, slot, sealed).ok(),
+                _ => None,
+            };
+            match (open(ENVELOPE_SLOT), open(BODY_SLOT)) {
+                (Some(packed), Some(body)) => Request { envelope: Envelope::unpack(&packed), body: Ok(body) },
+                _ => self.request(*stored),
+            }
+        })
+    }
+
     fn own_envelope(&self, stored: Stored) -> Result<Envelope<'static>> {
-        let packed = self.unseal(stored.position, ENVELOPE_SLOT, &stored.sealed.0)?;
-        postcard::from_bytes(of_known_format(&packed)?).map_err(|error| Error::Unreadable(error.to_string()))
+        Envelope::unpack(&self.unseal(stored.position, ENVELOPE_SLOT, &stored.sealed.0)?)
     }
 
     fn own_body(&self, stored: Stored) -> Result<Vec<u8>> {

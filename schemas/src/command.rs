@@ -85,6 +85,7 @@ pub struct ErasurePage {
     pub through: Position,
     pub deliveries: Vec<DeliveryId>,
     pub held: u64,
+    pub unreadable: u64,
     pub holds_version: Position,
 }
 

@@ -30,6 +30,8 @@ pub struct Job {
     pub through: Position,
     pub done: u64,
     pub skipped: u64,
+    /// Payloads that could not be searched for the filter's term.
+    pub unreadable: u64,
 }
 
 /// By id, which puts the oldest first.
@@ -72,6 +74,7 @@ impl Jobs {
             through: 0,
             done: 0,
             skipped: 0,
+            unreadable: 0,
         };
         self.0.insert(started.id.clone(), Arc::new(job));
         let own = || self.0.iter().filter(|(_, job)| job.tenant == event.tenant);
@@ -81,9 +84,10 @@ impl Jobs {
         }
     }
 
-    pub(crate) fn advance(&mut self, id: &Text, through: Position, done: u64, skipped: u64) {
+    pub(crate) fn advance(&mut self, id: &Text, through: Position, done: u64, skipped: u64, unreadable: u64) {
         if let Some(job) = self.0.get_mut(id).map(Arc::make_mut) {
             (job.through, job.done, job.skipped) = (through, job.done + done, job.skipped + skipped);
+            job.unreadable += unreadable;
         }
     }
 

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 
-use crate::event::{Data, Event, Kind, LedgerCreated, Origin, Saved, TokenIssued, Withdrawn};
+use crate::event::{Data, Event, KeyringUse, Kind, LedgerCreated, Origin, Saved, TokenIssued, Withdrawn};
 use crate::jobs::{JobState, Jobs};
 use crate::keeping::{Hold, Keeping};
 use crate::lease::Lease;
 use crate::queue::{Queue, Step};
-use crate::settings::{Quotas, Route, Source, Target, Tenant};
+use crate::settings::{Quotas, Route, Source, Target, Tenant, Token};
 use crate::{DEFAULT_TENANT, Digest, Key, Position, Text, Time};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -21,19 +21,46 @@ pub struct Registry {
     pub tenants: OrdMap<Text, Arc<TenantState>>,
     pub deleted_tenants: OrdSet<Text>,
     pub sources: OrdMap<Text, Arc<Entry<Source>>>,
-    pub tokens: OrdMap<Digest, Arc<TokenIssued>>,
+    pub tokens: OrdMap<Digest, Arc<IssuedToken>>,
+    pub keyring: KeyringUse,
     pub replays: Jobs,
     pub erasures: Jobs,
     pub keeping: Keeping,
     pub lease: Lease,
     /// The ledger has been restored, and sending and retention wait for an operator.
     pub is_paused: bool,
+    /// A repair has replaced events, so later ones may be about deliveries that are unknown.
+    pub has_lost_events: bool,
     /// The positions beside which credentials or filters are sealed that are out of use and not yet erased.
     pub spent_notes: OrdSet<Position>,
     /// For each source, when it was last reported quiet.
     pub quiet: OrdMap<Text, Position>,
     /// The tenants that claim each installation and owner. All but one have left the file.
     bindings: OrdMap<String, Vec<Text>>,
+}
+
+/// The event that gave an object its settings.
+#[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Change {
+    pub position: Position,
+    pub at: Time,
+    pub by: Text,
+}
+
+impl Change {
+    fn of(event: &Event) -> Self {
+        Self { position: event.position, at: event.at, by: event.by.clone() }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct IssuedToken {
+    pub id: Text,
+    pub hash: Digest,
+    pub token: Token,
+    /// What it is called is sealed under this name, beside the event of `change`.
+    pub sealed: Key,
+    pub change: Change,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -45,6 +72,8 @@ pub struct Entry<T> {
     pub created_at: Time,
     /// The position of the event that last saved it, beside which its credentials are sealed.
     pub version: Position,
+    saved_at: Time,
+    saved_by: Text,
     /// When it left the file.
     pub withdrawn: Option<Position>,
 }
@@ -55,7 +84,12 @@ impl<T: Clone> Entry<T> {
             earlier.map_or((event.position, event.at), |earlier| (earlier.created, earlier.created_at));
         let Saved { origin, credentials, .. } = *saved;
         let settings = saved.settings.clone();
-        Self { settings, origin, credentials, created, created_at, version: event.position, withdrawn: None }
+        let Change { position: version, at: saved_at, by: saved_by } = Change::of(event);
+        Self { settings, origin, credentials, created, created_at, version, saved_at, saved_by, withdrawn: None }
+    }
+
+    pub fn change(&self) -> Change {
+        Change { position: self.version, at: self.saved_at, by: self.saved_by.clone() }
     }
 
     fn sealed_credentials(&self) -> Option<Position> {
@@ -139,7 +173,7 @@ impl Registry {
         sources.chain(of_tenants).filter_map(|(name, has_left)| Some((name, has_left?))).collect()
     }
 
-    pub fn token(&self, id: &str) -> Option<&Arc<TokenIssued>> {
+    pub fn token(&self, id: &str) -> Option<&Arc<IssuedToken>> {
         self.tokens.values().find(|issued| issued.id == id)
     }
 
@@ -229,12 +263,14 @@ impl Registry {
             }
             Data::TokenIssued(issued) => {
                 self.count_object(issued.token.tenant.as_ref(), 1);
-                self.tokens.insert(issued.hash, Arc::new((**issued).clone()));
+                let TokenIssued { id, hash, token, sealed } = (**issued).clone();
+                self.tokens.insert(hash, Arc::new(IssuedToken { id, hash, token, sealed, change: Change::of(event) }));
             }
             Data::TokenRevoked(named) => {
                 if let Some(issued) = self.token(&named.id).cloned() {
                     self.count_object(issued.token.tenant.as_ref(), -1);
                     self.tokens.remove(&issued.hash);
+                    self.spent_notes.insert(issued.change.position);
                 }
             }
             _ => self.apply_to_work(event),
@@ -245,11 +281,13 @@ impl Registry {
         let spent = &mut self.spent_notes;
         match &event.data {
             Data::ReplayStarted(started) => self.replays.start(event, started),
-            Data::ReplayAdvanced(step) => self.replays.advance(&step.id, step.through, step.replayed, step.skipped),
+            Data::ReplayAdvanced(step) => self.replays.advance(&step.id, step.through, step.replayed, step.skipped, 0),
             Data::ReplayFinished(named) => spent.extend(self.replays.end(&named.id, JobState::Finished)),
             Data::ReplayCancelled(named) => spent.extend(self.replays.end(&named.id, JobState::Cancelled)),
             Data::ErasureStarted(started) => self.erasures.start(event, started),
-            Data::ErasureAdvanced(step) => self.erasures.advance(&step.id, step.through, step.erased, step.held),
+            Data::ErasureAdvanced(step) => {
+                self.erasures.advance(&step.id, step.through, step.erased, step.held, step.unreadable)
+            }
             Data::ErasureFinished(named) => spent.extend(self.erasures.end(&named.id, JobState::Finished)),
             Data::ErasureCancelled(named) => spent.extend(self.erasures.end(&named.id, JobState::Cancelled)),
             Data::HoldPlaced(placed) => {
@@ -265,8 +303,12 @@ impl Registry {
             Data::RetentionSet(retention) => self.keeping.deployment = *retention,
             Data::ClockJumped(jump) => self.keeping.note_jump(*jump),
             Data::ClockConfirmed(_) => self.keeping.jumps.clear(),
+            Data::KeyringRotated(rotated) => self.keyring.rotate(rotated),
+            Data::KeyringVersionRetired(retired) => self.keyring.retire(retired),
             Data::LeaseTaken(taken) => self.lease = Lease { node: taken.node, since: event.position },
             Data::LedgerRestored(_) => self.is_paused = true,
+            Data::EventLost(_) => self.has_lost_events = true,
+            Data::LedgerRepaired(repaired) => self.is_paused |= !repaired.events_lost.is_empty(),
             Data::WorkResumed(_) => self.is_paused = false,
             _ => drop(self.tenant_mut(event.tenant.as_ref()).map(|tenant| tenant.apply(event))),
         }

@@ -11,7 +11,7 @@ use hookledger_actors::sealed::{Envelope, Stored, unless_damaged};
 use hookledger_actors::search::Search;
 use hookledger_actors::{Error, Ledger, Turn};
 use hookledger_projections::Order;
-use hookledger_schemas::delivery::{Delivery, Send};
+use hookledger_schemas::delivery::{Delivery, Send, Standing};
 use hookledger_schemas::event::{Data, Family, PayloadRead, ReadPurpose, SendStatus, Status, TrustMode};
 use hookledger_schemas::{DeliveryId, Digest, Position, Text, Time};
 use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
@@ -23,6 +23,7 @@ use super::access::{Caller, Right};
 use super::erasures::ErasureNote;
 use super::input::{Parameters, Path};
 use super::paging::{List, Paging};
+use super::views::AsOf;
 use crate::problem::Problem;
 
 #[derive(Serialize, ToSchema)]
@@ -82,6 +83,8 @@ pub struct VariantView {
 pub struct SendView {
     target: Text,
     route: Option<Text>,
+    /// The position of its `DeliveryRouted`: the `as_of` that shows the route and the target as they were.
+    routed: Position,
     status: SendStatus,
     tries: u32,
     next_at: Option<Time>,
@@ -120,11 +123,15 @@ impl Summary {
 }
 
 impl Detail {
-    fn new(ledger: &Ledger, delivery: &Delivery, shows_request: bool) -> Result<Self, Error> {
-        let (mut summary, mut envelope, mut payload_sha256) = (Summary::new(ledger, delivery, None)?, None, None);
-        if shows_request && delivery.erased.is_none() {
-            envelope = unless_damaged(ledger.envelope(delivery.into()))?;
-            payload_sha256 = unless_damaged(ledger.body_hash(delivery.into()))?;
+    /// `delivery` may be an earlier state of `now`, but what has been erased since stays erased.
+    fn new(ledger: &Ledger, delivery: &Delivery, now: &Delivery, shows_request: bool) -> Result<Self, Error> {
+        let summary = Summary::new(ledger, now, Some(delivery.now().position))?;
+        let Standing { status, attempts, duplicates, .. } = delivery.now();
+        let mut summary = Summary { status, attempts, duplicates, ..summary };
+        let (mut envelope, mut payload_sha256) = (None, None);
+        if shows_request && now.erased.is_none() {
+            envelope = unless_damaged(ledger.envelope(now.into()))?;
+            payload_sha256 = unless_damaged(ledger.body_hash(now.into()))?;
             if envelope.is_none() || payload_sha256.is_none() {
                 summary.payload_state = "damaged";
             }
@@ -173,6 +180,7 @@ impl SendView {
         Self {
             target: send.assignment.target.clone(),
             route: send.assignment.route.clone(),
+            routed: send.since,
             status: send.status,
             tries: send.tries,
             next_at: (send.status == SendStatus::Pending).then_some(send.due),
@@ -202,30 +210,43 @@ impl Caller {
     }
 }
 
+#[derive(Serialize, ToSchema)]
+pub struct Found {
+    #[serde(flatten)]
+    list: List<Summary>,
+    /// Deliveries that this page passed over because their payloads could not be searched for `contains`, if any.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unreadable: Vec<DeliveryId>,
+}
+
 /// List deliveries, newest first
-#[utoipa::path(get, path = "/v1/deliveries", params(Search, Paging), responses((status = 200, body = List<Summary>)))]
-pub async fn list_deliveries(caller: Caller, mut parameters: Parameters) -> Answer<Json<List<Summary>>> {
+#[utoipa::path(get, path = "/v1/deliveries", params(Search, Paging), responses((status = 200, body = Found)))]
+pub async fn list_deliveries(caller: Caller, mut parameters: Parameters) -> Answer<Json<Found>> {
     let paging = Paging::take(&mut parameters)?;
     let (search, range) = (caller.scoped(Right::Read, parameters.rest()?)?, paging.older()?);
-    let tenant = search.tenant.clone();
-    let (items, page) = caller
-        .query(move |gateway| {
-            let (ledger, query) = (&gateway.ledger, gateway.ledger.query(search)?);
-            let page = ledger.page(&query, range, Order::NewestFirst, paging.limit)?;
-            let items = page.deliveries.iter().map(|delivery| Summary::new(ledger, delivery, query.filter.as_of));
-            Ok((items.collect::<Result<_, _>>()?, page))
-        })
-        .await?;
-    caller.gateway.record_reads(tenant, page.payloads_read, ReadPurpose::Search, &caller.by).await?;
-    Ok(List::new(items, page.stopped_at))
+    let found = caller.gateway.search(search, ReadPurpose::Search, &caller.by, move |gateway, query| {
+        let page = gateway.ledger.page(query, range, Order::NewestFirst, paging.limit)?;
+        let items = page.deliveries.iter().map(|delivery| Summary::new(&gateway.ledger, delivery, query.filter.as_of));
+        let Json(list) = List::new(items.collect::<Result<_, _>>()?, page.stopped_at);
+        Ok(Found { list, unreadable: page.unreadable.iter().map(|delivery| delivery.id).collect() })
+    });
+    Ok(Json(found.await?))
 }
 
 /// Show a delivery
-#[utoipa::path(get, path = "/v1/deliveries/{id}", params(("id" = String, Path)), responses((status = 200, body = Detail)))]
-pub async fn get_delivery(caller: Caller, Path(id): Path<String>, parameters: Parameters) -> Answer<Json<Detail>> {
-    let (delivery, shows_request) = (caller.reach_delivery(Right::Read, &id).await?, caller.may(Right::ReadPayloads));
+#[utoipa::path(get, path = "/v1/deliveries/{id}", params(("id" = String, Path), AsOf), responses((status = 200, body = Detail)))]
+pub async fn get_delivery(caller: Caller, Path(id): Path<String>, mut parameters: Parameters) -> Answer<Json<Detail>> {
+    let (now, shows_request) = (caller.reach_delivery(Right::Read, &id).await?, caller.may(Right::ReadPayloads));
+    let (as_of, shows_ignored) = (AsOf::take(&mut parameters)?.as_of, caller.sees(None));
     parameters.finish()?;
-    Ok(Json(caller.query(move |gateway| Detail::new(&gateway.ledger, &delivery, shows_request)).await?))
+    let detail = caller.query(move |gateway| {
+        let ledger = &gateway.ledger;
+        let Some(as_of) = as_of else { return Detail::new(ledger, &now, &now, shows_request).map(Some) };
+        let then = ledger.delivery_as_of(&now, ledger.position_of(&as_of)?)?;
+        let then = then.filter(|then| shows_ignored || then.tenant.is_some());
+        then.map(|then| Detail::new(ledger, &then, &now, shows_request)).transpose()
+    });
+    Ok(Json(detail.await?.ok_or_else(|| Problem::not_found("delivery"))?))
 }
 
 /// Keeps its turn until the last byte has been sent.

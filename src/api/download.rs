@@ -24,6 +24,7 @@ where
         Ok(piece.map(|piece| (piece, (caller, next, permit))))
     });
     let disposition = format!("attachment; filename=\"{file_name}\"");
-    let headers = [(CONTENT_TYPE, "application/x-ndjson"), (CONTENT_DISPOSITION, &disposition)];
+    let content_type = if file_name.ends_with(".csv") { "text/csv; charset=utf-8" } else { "application/x-ndjson" };
+    let headers = [(CONTENT_TYPE, content_type), (CONTENT_DISPOSITION, &disposition)];
     Ok((headers, Body::from_stream(pieces)).into_response())
 }

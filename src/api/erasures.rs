@@ -75,6 +75,8 @@ pub struct ErasureView {
     erased: u64,
     /// Those that a legal hold kept.
     held: u64,
+    /// Payloads that could not be searched for `contains`, and were left.
+    unreadable: u64,
 }
 
 /// When and why a delivery's payload was erased.
@@ -118,8 +120,8 @@ impl ErasureNote {
 
 fn view(ledger: &Ledger, id: Text, job: &Job, shows_reason: bool) -> Result<ErasureView, Error> {
     let reason = shows_reason.then(|| unless_damaged(ledger.reason(job.started, job.sealed))).transpose()?.flatten();
-    let Job { tenant, state, by, started_at, total, done: erased, skipped: held, .. } = job.clone();
-    Ok(ErasureView { id, tenant, state, by, started_at, reason, total, erased, held })
+    let Job { tenant, state, by, started_at, total, done: erased, skipped: held, unreadable, .. } = job.clone();
+    Ok(ErasureView { id, tenant, state, by, started_at, reason, total, erased, held, unreadable })
 }
 
 /// Whether a filter leaves anything out. One that does not is more likely a mistake than meant.

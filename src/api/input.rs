@@ -10,8 +10,19 @@ use super::Answer;
 use crate::problem::Problem;
 
 /// What the API adds to an object's settings, and ignores when it is sent back.
-const SHOWN_ONLY: [&str; 10] =
-    ["id", "origin", "state", "version", "has_secret", "webhook_url", "host", "health", "quotas_in_force", "objects"];
+const SHOWN_ONLY: [&str; 11] = [
+    "id",
+    "origin",
+    "state",
+    "version",
+    "changed",
+    "has_secret",
+    "webhook_url",
+    "host",
+    "health",
+    "quotas_in_force",
+    "objects",
+];
 
 pub struct Path<T>(pub T);
 

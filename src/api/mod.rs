@@ -82,7 +82,7 @@ fn routes() -> Routes {
         .routes(routes!(routes::get_route, routes::put_route, routes::delete_route))
         .routes(routes!(routes::test_route))
         .routes(routes!(tokens::list_tokens, tokens::issue_token))
-        .routes(routes!(tokens::revoke_token))
+        .routes(routes!(tokens::get_token, tokens::revoke_token))
         .routes(routes!(operations::get_stats))
         .routes(routes!(operations::list_actors))
         .routes(routes!(operations::restart_actor))

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use axum::Json;
 use base64::Engine;
 use hookledger_actors::sending::{Leased, Settlement};
+use hookledger_schemas::event::ReadPurpose;
 use hookledger_schemas::settings::{Invalid, Several};
 use hookledger_schemas::{DeliveryId, Span, Time};
 use serde::{Deserialize, Serialize};
@@ -111,7 +112,9 @@ pub async fn pull(
     let give_up = async { drop(tokio::time::timeout(wait.duration(), caller.node.stopping.cancelled()).await) };
     let leased = caller.gateway.pull(&within.tenant, &within.id, limit, lease, give_up).await;
     caller.check_again()?;
-    Ok(List::new(leased?.into_iter().map(Into::into).collect(), None::<String>))
+    let (leased, tenant) = (leased?, Some(within.tenant));
+    caller.gateway.record_reads(tenant, leased.len() as u64, ReadPurpose::Pull, &caller.by).await?;
+    Ok(List::new(leased.into_iter().map(Into::into).collect(), None::<String>))
 }
 
 async fn settle(

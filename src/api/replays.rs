@@ -60,6 +60,10 @@ pub struct DryRun {
     dry_run: bool,
     /// How many deliveries match.
     total: u64,
+    /// Payloads that could not be searched for `contains`, if any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<u64>)]
+    unreadable: Option<std::num::NonZeroU64>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -121,9 +125,9 @@ pub async fn start_replay(caller: Caller, parameters: Parameters, input: Input) 
     let ReplayMany { filter, dry_run, targets, all_targets } = input.parse()?;
     let (search, to) = (caller.scoped(Right::Steer, filter)?, ReplayOne { targets, all_targets }.reach()?);
     if dry_run {
-        return Ok(
-            Json(DryRun { dry_run, total: caller.gateway.count_matches(search, &caller.by).await? }).into_response()
-        );
+        let count = caller.gateway.count_matches(search, &caller.by).await?;
+        let unreadable = count.unreadable.try_into().ok();
+        return Ok(Json(DryRun { dry_run, total: count.matching, unreadable }).into_response());
     }
     let id = caller.gateway.start_replay(search, to, &caller.by).await?;
     Ok((StatusCode::ACCEPTED, get_replay(caller, Path(id)).await?).into_response())

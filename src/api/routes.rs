@@ -17,7 +17,7 @@ use super::access::{Caller, Right};
 use super::input::{Input, Parameters, Path};
 use super::paging::{List, Paging};
 use super::targets::Within;
-use super::views::{Heading, Stored, stored};
+use super::views::{AsOf, Heading, Moment, Stored, stored};
 use crate::problem::Problem;
 
 #[derive(Serialize, ToSchema)]
@@ -37,21 +37,25 @@ fn view(id: &Text, entry: &Entry<Route>) -> RouteView {
 }
 
 /// List a tenant's routes
-#[utoipa::path(get, path = "/v1/tenants/{tenant}/routes", params(("tenant" = String, Path), Paging), responses((status = 200, body = List<RouteView>)))]
+#[utoipa::path(get, path = "/v1/tenants/{tenant}/routes", params(("tenant" = String, Path), AsOf, Paging), responses((status = 200, body = List<RouteView>)))]
 pub async fn list_routes(
     caller: Caller,
     Path(tenant): Path<Text>,
-    parameters: Parameters,
+    mut parameters: Parameters,
 ) -> Answer<Json<List<RouteView>>> {
-    let state = caller.reach_tenant(Right::Read, &tenant)?;
+    let state = caller.read_tenant(&caller.moment(&mut parameters).await?, &tenant)?;
     Paging::only(parameters)?.by_name(state.routes.iter(), |id, entry| Ok(view(id, entry)))
 }
 
+fn show(caller: &Caller, moment: &Moment, Within { tenant, id }: &Within) -> Answer<Json<RouteView>> {
+    let state = caller.read_tenant(moment, tenant)?;
+    Ok(Json(view(id, state.routes.get(id).ok_or_else(|| Problem::not_found("route"))?)))
+}
+
 /// Show a route
-#[utoipa::path(get, path = "/v1/tenants/{tenant}/routes/{id}", params(Within), responses((status = 200, body = RouteView)))]
-pub async fn get_route(caller: Caller, Path(Within { tenant, id }): Path<Within>) -> Answer<Json<RouteView>> {
-    let state = caller.reach_tenant(Right::Read, &tenant)?;
-    Ok(Json(view(&id, state.routes.get(&id).ok_or_else(|| Problem::not_found("route"))?)))
+#[utoipa::path(get, path = "/v1/tenants/{tenant}/routes/{id}", params(Within, AsOf), responses((status = 200, body = RouteView)))]
+pub async fn get_route(caller: Caller, Path(within): Path<Within>, parameters: Parameters) -> Answer<Json<RouteView>> {
+    show(&caller, &caller.only_moment(parameters).await?, &within)
 }
 
 /// Create or replace a route
@@ -68,7 +72,7 @@ pub async fn put_route(caller: Caller, Path(within): Path<Within>, input: Input)
     within.claim(&mut settings.tenant)?;
     let prepared = caller.query(move |_| Ok(Prepared::route(&id, settings)?)).await?;
     caller.gateway.save(prepared, replaces, &caller.by).await?;
-    Ok(stored(replaces, get_route(caller, Path(within)).await?))
+    Ok(stored(replaces, show(&caller, &caller.now(), &within)?))
 }
 
 /// Delete a route; what it has routed still goes
@@ -104,15 +108,11 @@ pub async fn test_route(
     let (mut search, mut route, range): (Search, Route, _) = (parameters.rest()?, input.settings()?, paging.older()?);
     within.claim(&mut route.tenant)?;
     within.claim(&mut search.tenant)?;
-    let rehearse = move |gateway: &hookledger_actors::Gateway| {
+    let rehearsal = caller.gateway.search(search, ReadPurpose::RouteTest, &caller.by, move |gateway, query| {
         route.check()?;
-        gateway.ledger.rehearse(&state, route, &gateway.ledger.query(search)?, range, paging.limit)
-    };
-    let rehearsal = caller.query(rehearse).await?;
-    caller
-        .gateway
-        .record_reads(Some(within.tenant), rehearsal.payloads_read, ReadPurpose::RouteTest, &caller.by)
-        .await?;
+        gateway.ledger.rehearse(&state, route, query, range, paging.limit)
+    });
+    let rehearsal = rehearsal.await?;
     let next_cursor = rehearsal.stopped_at.map(|position| position.to_string());
     Ok(Json(RouteTest { scanned: rehearsal.items.len(), items: rehearsal.items, next_cursor }))
 }

@@ -17,7 +17,7 @@ use super::Answer;
 use super::access::{Caller, Right};
 use super::input::{Input, Parameters, Path};
 use super::paging::{List, Paging};
-use super::views::{Heading, Stored, stored};
+use super::views::{AsOf, Heading, Moment, Stored, stored};
 use crate::problem::Problem;
 
 #[derive(Serialize, ToSchema)]
@@ -31,12 +31,16 @@ pub struct SourceView {
 }
 
 impl Caller {
-    fn reach_source(&self, right: Right, id: &Text) -> Answer<Arc<Entry<Source>>> {
-        self.reach(right, "source", self.gateway.registry().sources.get(id).cloned(), |source| source.settings.owner())
+    fn reach_source(&self, moment: &Moment, right: Right, id: &Text) -> Answer<Arc<Entry<Source>>> {
+        self.reach(right, "source", moment.registry.sources.get(id).cloned(), |source| source.settings.owner())
     }
 
-    fn source_view(&self, id: &Text, entry: &Entry<Source>) -> SourceView {
-        let (enabled, has_secret) = (self.gateway.registry().is_receiving(entry), entry.credentials.is_some());
+    fn show_source(&self, moment: &Moment, id: &Text) -> Answer<Json<SourceView>> {
+        Ok(Json(self.source_view(moment, id, &*self.reach_source(moment, Right::Read, id)?)))
+    }
+
+    fn source_view(&self, moment: &Moment, id: &Text, entry: &Entry<Source>) -> SourceView {
+        let (enabled, has_secret) = (moment.registry.is_receiving(entry), entry.credentials.is_some());
         let why_not = if entry.settings.enabled && !has_secret { "no_secret" } else { "disabled" };
         let heading = Heading::new(id, entry, (!enabled).then_some(why_not));
         SourceView {
@@ -49,19 +53,22 @@ impl Caller {
 }
 
 /// List sources
-#[utoipa::path(get, path = "/v1/sources", params(("tenant" = Option<String>, Query), Paging), responses((status = 200, body = List<SourceView>)))]
+#[utoipa::path(get, path = "/v1/sources", params(("tenant" = Option<String>, Query), AsOf, Paging), responses((status = 200, body = List<SourceView>)))]
 pub async fn list_sources(caller: Caller, mut parameters: Parameters) -> Answer<Json<List<SourceView>>> {
     let scope = caller.take_scope(Right::Read, &mut parameters)?;
-    let registry = caller.gateway.registry();
-    let sources =
-        registry.sources.iter().filter(|(_, source)| scope.is_none() || source.settings.owner() == scope.as_ref());
-    Paging::only(parameters)?.by_name(sources, |id, source| Ok(caller.source_view(id, source)))
+    let moment = caller.moment(&mut parameters).await?;
+    let sources = moment
+        .registry
+        .sources
+        .iter()
+        .filter(|(_, source)| scope.is_none() || source.settings.owner() == scope.as_ref());
+    Paging::only(parameters)?.by_name(sources, |id, source| Ok(caller.source_view(&moment, id, source)))
 }
 
 /// Show a source
-#[utoipa::path(get, path = "/v1/sources/{id}", params(("id" = String, Path)), responses((status = 200, body = SourceView)))]
-pub async fn get_source(caller: Caller, Path(id): Path<Text>) -> Answer<Json<SourceView>> {
-    Ok(Json(caller.source_view(&id, &*caller.reach_source(Right::Read, &id)?)))
+#[utoipa::path(get, path = "/v1/sources/{id}", params(("id" = String, Path), AsOf), responses((status = 200, body = SourceView)))]
+pub async fn get_source(caller: Caller, Path(id): Path<Text>, parameters: Parameters) -> Answer<Json<SourceView>> {
+    caller.show_source(&caller.only_moment(parameters).await?, &id)
 }
 
 /// Create or replace a source; a `secret` that is left out stays
@@ -105,13 +112,13 @@ pub async fn put_source(caller: Caller, Path(id): Path<Text>, input: Input) -> A
         Ok(Prepared::source(&source_id, settings, &Resolver::NONE, kept.as_deref())?)
     });
     caller.gateway.save(prepared.await?, replaces, &caller.by).await?;
-    Ok(stored(replaces, get_source(caller, Path(id)).await?))
+    Ok(stored(replaces, caller.show_source(&caller.now(), &id)?))
 }
 
 /// Delete a source; its deliveries stay
 #[utoipa::path(delete, path = "/v1/sources/{id}", params(("id" = String, Path)), responses((status = 204)))]
 pub async fn delete_source(caller: Caller, Path(id): Path<Text>) -> Answer<StatusCode> {
-    let owner = caller.reach_source(Right::Own, &id)?.settings.owner().cloned();
+    let owner = caller.reach_source(&caller.now(), Right::Own, &id)?.settings.owner().cloned();
     caller.gateway.delete(Kind::Source, owner, id, &caller.by).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -19,7 +19,7 @@ use super::Answer;
 use super::access::{Caller, Right};
 use super::input::{Input, Parameters, Path};
 use super::paging::{List, Paging};
-use super::views::{Heading, Stored, stored};
+use super::views::{AsOf, Heading, Moment, Stored, stored};
 use crate::problem::Problem;
 
 /// Names a target or a route.
@@ -49,18 +49,29 @@ pub struct TargetView {
     settings: Target,
     /// The URL's scheme, host and port. The rest is never shown, since it often holds a token.
     host: Option<String>,
-    has_secret: bool,
-    health: Health,
+    /// With `as_of`, this and `host` are null once the credentials of that time have been erased.
+    has_secret: Option<bool>,
+    /// Null with `as_of`.
+    health: Option<Health>,
 }
 
-fn view(gateway: &Gateway, tenant: &Text, id: &Text, entry: &Entry<Target>) -> Result<TargetView, Error> {
-    let credentials = gateway.kept_credentials(entry)?.unwrap_or_default();
+fn view(
+    gateway: &Gateway,
+    moment: &Moment,
+    tenant: &Text,
+    id: &Text,
+    entry: &Entry<Target>,
+) -> Result<TargetView, Error> {
+    let credentials = match gateway.kept_credentials(entry) {
+        Err(Error::Declined(_)) | Ok(None) if moment.is_past => None,
+        kept => Some(kept?.unwrap_or_default()),
+    };
     Ok(TargetView {
-        heading: Heading::new(id, entry, gateway.registry().hold_on(tenant, id, entry)),
+        heading: Heading::new(id, entry, moment.registry.hold_on(tenant, id, entry)),
         settings: Target { enabled: entry.settings.enabled && entry.withdrawn.is_none(), ..entry.settings.clone() },
-        host: credentials.origin(),
-        has_secret: credentials.has_secret(),
-        health: gateway.health(tenant, id, entry)?,
+        host: credentials.as_ref().and_then(|own| own.origin()),
+        has_secret: credentials.map(|own| own.has_secret()),
+        health: (!moment.is_past).then(|| gateway.health(tenant, id, entry)).transpose()?,
     })
 }
 
@@ -71,24 +82,34 @@ impl Caller {
 }
 
 /// List a tenant's targets
-#[utoipa::path(get, path = "/v1/tenants/{tenant}/targets", params(("tenant" = String, Path), Paging), responses((status = 200, body = List<TargetView>)))]
+#[utoipa::path(get, path = "/v1/tenants/{tenant}/targets", params(("tenant" = String, Path), AsOf, Paging), responses((status = 200, body = List<TargetView>)))]
 pub async fn list_targets(
     caller: Caller,
     Path(tenant): Path<Text>,
-    parameters: Parameters,
+    mut parameters: Parameters,
 ) -> Answer<Json<List<TargetView>>> {
-    let (state, paging) = (caller.reach_tenant(Right::Read, &tenant)?, Paging::only(parameters)?);
+    let moment = caller.moment(&mut parameters).await?;
+    let (state, paging) = (caller.read_tenant(&moment, &tenant)?, Paging::only(parameters)?);
     let list = move |gateway: &Gateway| {
-        Ok(paging.by_name(state.targets.iter(), |id, entry| Ok(view(gateway, &tenant, id, entry)?)))
+        Ok(paging.by_name(state.targets.iter(), |id, entry| Ok(view(gateway, &moment, &tenant, id, entry)?)))
     };
     caller.query(list).await?
 }
 
+async fn show(caller: &Caller, moment: Moment, Within { tenant, id }: Within) -> Answer<Json<TargetView>> {
+    let entry = caller.read_tenant(&moment, &tenant)?.targets.get(&id).cloned();
+    let entry = entry.ok_or_else(|| Problem::not_found("target"))?;
+    Ok(Json(caller.query(move |gateway| view(gateway, &moment, &tenant, &id, &entry)).await?))
+}
+
 /// Show a target and its health
-#[utoipa::path(get, path = "/v1/tenants/{tenant}/targets/{id}", params(Within), responses((status = 200, body = TargetView)))]
-pub async fn get_target(caller: Caller, Path(within): Path<Within>) -> Answer<Json<TargetView>> {
-    let entry = caller.reach_target(Right::Read, &within)?;
-    Ok(Json(caller.query(move |gateway| view(gateway, &within.tenant, &within.id, &entry)).await?))
+#[utoipa::path(get, path = "/v1/tenants/{tenant}/targets/{id}", params(Within, AsOf), responses((status = 200, body = TargetView)))]
+pub async fn get_target(
+    caller: Caller,
+    Path(within): Path<Within>,
+    parameters: Parameters,
+) -> Answer<Json<TargetView>> {
+    show(&caller, caller.only_moment(parameters).await?, within).await
 }
 
 /// Create or replace a target; a `secret` or `url` that is left out stays, and with the URL its `auth`, `ca` and `probe`
@@ -110,7 +131,7 @@ pub async fn put_target(caller: Caller, Path(within): Path<Within>, input: Input
         Ok(Prepared::target(&id, settings, &Resolver::NONE, kept.as_deref())?)
     });
     caller.gateway.save(prepared.await?, replaces, &caller.by).await?;
-    Ok(stored(replaces, get_target(caller, Path(within)).await?))
+    Ok(stored(replaces, show(&caller, caller.now(), within).await?))
 }
 
 /// Delete a target; what was pending for it fails as `target_deleted`
@@ -131,7 +152,7 @@ async fn intervene(caller: Caller, within: Within, act: Act, input: Input) -> An
     caller.reach_target(Right::Steer, &within)?;
     let Reason { reason } = input.parse()?;
     caller.gateway.intervene(&within.tenant, &within.id, act, reason, &caller.by).await?;
-    get_target(caller, Path(within)).await
+    show(&caller, caller.now(), within).await
 }
 
 /// Hold a target's deliveries
@@ -157,7 +178,7 @@ pub async fn reset_target(caller: Caller, Path(within): Path<Within>, input: Inp
 pub async fn probe_target(caller: Caller, Path(within): Path<Within>) -> Answer<Json<TargetView>> {
     let entry = caller.reach_target(Right::Steer, &within)?;
     caller.gateway.probe(&within.tenant, &within.id, &entry).await?;
-    get_target(caller, Path(within)).await
+    show(&caller, caller.now(), within).await
 }
 
 #[derive(Serialize, ToSchema)]

@@ -14,7 +14,7 @@ use super::Answer;
 use super::access::{Caller, Right};
 use super::input::{Input, Parameters, Path};
 use super::paging::{List, Paging};
-use super::views::{Heading, Stored, stored};
+use super::views::{AsOf, Heading, Stored, stored};
 
 #[derive(Serialize, ToSchema)]
 pub struct TenantView {
@@ -33,18 +33,19 @@ fn view(id: &Text, state: &TenantState) -> TenantView {
 }
 
 /// List tenants
-#[utoipa::path(get, path = "/v1/tenants", params(Paging), responses((status = 200, body = List<TenantView>)))]
-pub async fn list_tenants(caller: Caller, parameters: Parameters) -> Answer<Json<List<TenantView>>> {
+#[utoipa::path(get, path = "/v1/tenants", params(AsOf, Paging), responses((status = 200, body = List<TenantView>)))]
+pub async fn list_tenants(caller: Caller, mut parameters: Parameters) -> Answer<Json<List<TenantView>>> {
     caller.need(Right::Read)?;
-    let registry = caller.gateway.registry();
+    let registry = caller.moment(&mut parameters).await?.registry;
     let tenants = registry.tenants.iter().filter(|(id, _)| caller.sees(Some(id)));
     Paging::only(parameters)?.by_name(tenants, |id, state| Ok(view(id, state)))
 }
 
 /// Show a tenant
-#[utoipa::path(get, path = "/v1/tenants/{tenant}", params(("tenant" = String, Path)), responses((status = 200, body = TenantView)))]
-pub async fn get_tenant(caller: Caller, Path(id): Path<Text>) -> Answer<Json<TenantView>> {
-    Ok(Json(view(&id, &*caller.reach_tenant(Right::Read, &id)?)))
+#[utoipa::path(get, path = "/v1/tenants/{tenant}", params(("tenant" = String, Path), AsOf), responses((status = 200, body = TenantView)))]
+pub async fn get_tenant(caller: Caller, Path(id): Path<Text>, parameters: Parameters) -> Answer<Json<TenantView>> {
+    let moment = caller.only_moment(parameters).await?;
+    Ok(Json(view(&id, &*caller.read_tenant(&moment, &id)?)))
 }
 
 /// Create a tenant, or replace its bindings and quotas
@@ -59,7 +60,7 @@ pub async fn put_tenant(caller: Caller, Path(id): Path<Text>, input: Input) -> A
     caller.scope(Right::Operate, Some(id.clone()))?;
     let replaces = caller.gateway.registry().tenants.get(&id).map(|state| state.entry.version);
     caller.gateway.save(Prepared::tenant(&id, input.settings()?)?, replaces, &caller.by).await?;
-    Ok(stored(replaces, get_tenant(caller, Path(id)).await?))
+    Ok(stored(replaces, Json(view(&id, &*caller.reach_tenant(Right::Read, &id)?))))
 }
 
 /// Delete a tenant with all its objects; what was pending for it fails as `tenant_deleted`

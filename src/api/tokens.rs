@@ -1,9 +1,11 @@
 //! API tokens.
 
 use axum::Json;
-use hookledger_actors::clock;
 use hookledger_actors::configuration::Hidden;
+use hookledger_actors::sealed::unless_damaged;
+use hookledger_actors::{Error, Ledger, clock};
 use hookledger_schemas::event::Kind;
+use hookledger_schemas::registry::{Change, IssuedToken};
 use hookledger_schemas::settings::{Invalid, Role, TargetKind, Token};
 use hookledger_schemas::{Span, Text, Time};
 use http::StatusCode;
@@ -14,6 +16,7 @@ use super::Answer;
 use super::access::{Caller, Right};
 use super::input::{Input, Parameters, Path};
 use super::paging::{List, Paging};
+use super::views::AsOf;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -37,8 +40,17 @@ pub struct NewToken {
 #[derive(Serialize, ToSchema)]
 pub struct TokenView {
     id: Text,
+    /// Null once the token has been revoked, which erases it.
+    name: Option<String>,
     #[serde(flatten)]
     token: Token,
+    /// The event that issued it.
+    changed: Change,
+}
+
+fn view(ledger: &Ledger, issued: &IssuedToken) -> Result<TokenView, Error> {
+    let IssuedToken { id, token, sealed, change, .. } = issued.clone();
+    Ok(TokenView { id, name: unless_damaged(ledger.note(change.position, sealed))?, token, changed: change })
 }
 
 fn expiry(text: &str) -> Result<Time, Invalid> {
@@ -49,15 +61,26 @@ fn expiry(text: &str) -> Result<Time, Invalid> {
 }
 
 /// List tokens
-#[utoipa::path(get, path = "/v1/tokens", params(("tenant" = Option<String>, Query), Paging), responses((status = 200, body = List<TokenView>)))]
+#[utoipa::path(get, path = "/v1/tokens", params(("tenant" = Option<String>, Query), AsOf, Paging), responses((status = 200, body = List<TokenView>)))]
 pub async fn list_tokens(caller: Caller, mut parameters: Parameters) -> Answer<Json<List<TokenView>>> {
     let scope = caller.take_scope(Right::ReadTokens, &mut parameters)?;
-    let registry = caller.gateway.registry();
-    let mut tokens: Vec<_> =
-        registry.tokens.values().filter(|issued| scope.is_none() || issued.token.tenant == scope).collect();
-    tokens.sort_by_key(|issued| &issued.id);
-    let named = tokens.into_iter().map(|issued| (&issued.id, &issued.token));
-    Paging::only(parameters)?.by_name(named, |id, token| Ok(TokenView { id: id.clone(), token: token.clone() }))
+    let (registry, paging) = (caller.moment(&mut parameters).await?.registry, Paging::only(parameters)?);
+    let list = caller.query(move |gateway| {
+        let mut tokens: Vec<_> =
+            registry.tokens.values().filter(|issued| scope.is_none() || issued.token.tenant == scope).collect();
+        tokens.sort_by_key(|issued| &issued.id);
+        let named = tokens.into_iter().map(|issued| (&issued.id, issued));
+        Ok(paging.by_name(named, |_, issued| Ok(view(&gateway.ledger, issued)?)))
+    });
+    list.await?
+}
+
+/// Show a token
+#[utoipa::path(get, path = "/v1/tokens/{id}", params(("id" = String, Path), AsOf), responses((status = 200, body = TokenView)))]
+pub async fn get_token(caller: Caller, Path(id): Path<Text>, parameters: Parameters) -> Answer<Json<TokenView>> {
+    let found = caller.only_moment(parameters).await?.registry.token(&id).cloned();
+    let issued = caller.reach(Right::ReadTokens, "token", found, |issued| issued.token.tenant.as_ref())?;
+    Ok(Json(caller.query(move |gateway| view(&gateway.ledger, &issued)).await?))
 }
 
 /// Issue a token, shown once
@@ -73,8 +96,8 @@ pub async fn issue_token(caller: Caller, input: Input) -> Answer<(StatusCode, Js
         let mut pulls = state.targets.iter().filter(|(_, target)| target.settings.kind == TargetKind::Pull);
         target = pulls.next().filter(|_| pulls.next().is_none()).map(|(id, _)| id.clone());
     }
-    let token = Token { name, role, tenant, target, expires: expires.as_deref().map(expiry).transpose()? };
-    let (id, token) = caller.gateway.issue_token(token, &caller.by).await?;
+    let token = Token { role, tenant, target, expires: expires.as_deref().map(expiry).transpose()? };
+    let (id, token) = caller.gateway.issue_token(name, token, &caller.by).await?;
     Ok((StatusCode::CREATED, Json(NewToken { id, token })))
 }
 

@@ -94,6 +94,9 @@ impl ApiError {
 pub struct Page<T> {
     pub items: Vec<T>,
     pub next_cursor: Option<String>,
+    /// Only in a search of deliveries.
+    #[serde(default)]
+    pub unreadable: Vec<String>,
 }
 
 pub struct Api {
@@ -104,6 +107,11 @@ pub struct Api {
 }
 
 impl Connection {
+    /// For a command that has its own `--keys`.
+    pub fn at(url: Option<Uri>, keys: PathBuf) -> Self {
+        Self { url, keys }
+    }
+
     pub fn open(&self, timeout: Duration) -> anyhow::Result<Api> {
         let local = || address(&std::env::var("HOOKLEDGER_ADMIN").unwrap_or("127.0.0.1:8081".into()));
         let url = self.url.clone().map_or_else(local, Ok).context("HOOKLEDGER_ADMIN")?;

@@ -5,21 +5,25 @@ use std::num::NonZeroUsize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::client::{Connection, PAGE, Page, TIMEOUT, query};
+use super::client::{Api, Connection, PAGE, Page, TIMEOUT, query};
 use super::filter::Filter;
 use super::output::{self, Format, Table, plain, remark};
 
 /// One sender's long event type must not push every row off the screen.
 const WIDEST_EVENT: usize = 40;
+const DEFAULT_LIMIT: usize = 50;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Show this many at most
-    #[arg(long, short = 'n', default_value = "50", value_name = "COUNT")]
-    limit: NonZeroUsize,
+    /// Show this many at most [default: 50, or all with --csv]
+    #[arg(long, short = 'n', value_name = "COUNT")]
+    limit: Option<NonZeroUsize>,
     /// Show every one that matches
     #[arg(long, conflicts_with = "limit")]
     all: bool,
+    /// Write CSV, for spreadsheets
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
@@ -29,7 +33,11 @@ pub struct Options {
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
-    let (api, limit) = (options.connection.open(TIMEOUT)?, if options.all { usize::MAX } else { options.limit.get() });
+    let api = options.connection.open(TIMEOUT)?;
+    if options.csv {
+        return write_csv(&api, &options).await;
+    }
+    let limit = if options.all { usize::MAX } else { options.limit.map_or(DEFAULT_LIMIT, NonZeroUsize::get) };
     let mut table = Table::with_headings(&["ID", "RECEIVED", "TENANT", "SOURCE", "TRUST", "STATUS", "EVENT"]);
     let (mut shown, mut cursor) = (0, None::<String>);
     loop {
@@ -47,6 +55,9 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
             }
             table.print()?;
         }
+        for id in &page.unreadable {
+            remark(format_args!("The payload of {id} cannot be searched, and may match."));
+        }
         (shown, cursor) = (shown + page.items.len(), page.next_cursor);
         if cursor.is_none() || shown >= limit {
             break;
@@ -60,6 +71,13 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         (false, _, None) => {}
     }
     Ok(())
+}
+
+async fn write_csv(api: &Api, options: &Options) -> anyhow::Result<()> {
+    let limit = options.limit.map(|limit| limit.to_string());
+    let filters = query(options.filter.fields().into_iter().chain([("limit", limit.as_deref())]));
+    let unseen = indicatif::ProgressBar::hidden();
+    super::export::download(api, &format!("/v1/deliveries.csv?{filters}"), &unseen).await.map(drop)
 }
 
 fn row(delivery: &Value) -> impl Iterator<Item = String> {

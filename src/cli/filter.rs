@@ -36,7 +36,7 @@ pub struct Filter {
     /// Received before this
     #[arg(long, value_name = "TIME", value_parser = moment)]
     until: Option<String>,
-    /// With this text in the payload, in any letter case
+    /// With this text in the body, headers, query or address, in any letter case
     #[arg(long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
     contains: Option<String>,
     /// As things were at this log position or time

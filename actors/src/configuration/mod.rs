@@ -93,11 +93,18 @@ impl Gateway {
     }
 
     /// Returns the token's id and, this once, the token.
-    pub async fn issue_token(&self, token: Token, by: &str) -> Result<(Text, Hidden)> {
-        token.check()?;
+    pub async fn issue_token(self: &Arc<Self>, name: String, token: Token, by: &str) -> Result<(Text, Hidden)> {
+        token.check(&name)?;
         let (id, text, tenant) = (Text::of(uuid::Uuid::now_v7()), fresh_secret("hl_"), token.tenant.clone());
-        let issued = TokenIssued { id: id.clone(), hash: token_hash(text.expose()), token };
-        self.record(tenant, Data::TokenIssued(Box::new(issued)), by).await.map_err(|error| self.noting_quota(error))?;
+        let (sealed, hash) = (crate::sealed::fresh_name(), token_hash(text.expose()));
+        let data = Data::TokenIssued(Box::new(TokenIssued { id: id.clone(), hash, token, sealed }));
+        let command = Command::Record { tenant, data };
+        let issuing = async {
+            self.would_change(&command)?;
+            let parts = self.blocking(move |gateway| gateway.ledger.seal_note(sealed, &name)).await?;
+            self.journal.command(command, parts, by).await
+        };
+        issuing.await.map_err(|error| self.noting_quota(error))?;
         Ok((id, text))
     }
 

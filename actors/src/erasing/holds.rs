@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use hookledger_projections::Order;
 use hookledger_schemas::command::{Command, Declined};
 use hookledger_schemas::delivery::Delivery;
 use hookledger_schemas::event::{Data, HoldPlaced, Named};
@@ -28,15 +27,13 @@ pub(super) struct Holds {
 }
 
 impl Holds {
-    /// The id of a hold on the delivery.
+    /// The id of a hold on the delivery. A payload that cannot be searched may hold a term, and so is held.
     pub fn on(&self, ledger: &Ledger, delivery: &Delivery) -> Result<Option<&Text>> {
-        for (id, query, only) in &self.all {
-            let own = delivery.position()..=delivery.position();
-            if only.is_none_or(|only| only == delivery.id)
-                && query.filter.matches(delivery)
-                && !ledger.page(query, own, Order::OldestFirst, 1)?.deliveries.is_empty()
-            {
-                return Ok(Some(id));
+        for (id, query, _) in self.all.iter().filter(|(.., only)| only.is_none_or(|only| only == delivery.id)) {
+            match ledger.matches(query, delivery) {
+                Ok(false) => {}
+                Ok(true) | Err(Error::Unreadable(_)) => return Ok(Some(id)),
+                Err(error) => return Err(error),
             }
         }
         Ok(None)

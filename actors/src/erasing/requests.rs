@@ -27,6 +27,8 @@ pub struct Survey {
     pub held: u64,
     /// Those that would be erased while still pending, and so fail.
     pub pending: u64,
+    /// Payloads that could not be searched for `contains`. They are not in `total`, and would be left.
+    pub unreadable: u64,
 }
 
 impl Gateway {
@@ -50,23 +52,20 @@ impl Gateway {
     }
 
     pub async fn survey(self: &Arc<Self>, search: Search, by: &str) -> Result<Survey> {
-        let tenant = search.tenant.clone();
-        let count = |gateway: &Self| {
-            let (query, holds, last) =
-                (gateway.ledger.query(search)?, gateway.holds()?, gateway.ledger.projections.head());
-            let (mut survey, mut read, mut first) = (Survey::default(), 0, Some(0));
+        let count = |gateway: &Self, query: &Query| {
+            let (holds, last) = (gateway.holds()?, gateway.ledger.projections.head());
+            let (mut survey, mut first) = (Survey::default(), Some(0));
             while let Some(from) = first {
-                let (page, held) = gateway.erasable(&query, &holds, from..=last)?;
+                let (page, held) = gateway.erasable(query, &holds, from..=last)?;
                 survey.total += page.deliveries.len() as u64 + held;
                 survey.held += held;
                 survey.pending += page.deliveries.iter().filter(|own| own.status() == Status::Pending).count() as u64;
-                (read, first) = (read + page.payloads_read, page.stopped_at.map(|position| position + 1));
+                survey.unreadable += page.unreadable.len() as u64;
+                first = page.stopped_at.map(|position| position + 1);
             }
-            Ok((survey, read))
+            Ok(survey)
         };
-        let (survey, read) = self.query(tenant.as_ref(), count).await?;
-        self.record_reads(tenant, read, ReadPurpose::Search, by).await?;
-        Ok(survey)
+        self.search(search, ReadPurpose::Search, by, count).await
     }
 
     /// Returns the erasure's id.
@@ -126,8 +125,16 @@ impl Gateway {
                 (gateway.ledger.query(gateway.ledger.note(own.started, own.sealed)?)?, gateway.holds()?);
             let (page, held) = gateway.erasable(&query, &holds, own.through + 1..=own.started)?;
             let deliveries = page.deliveries.iter().map(|delivery| delivery.id).collect();
-            let through = page.stopped_at.unwrap_or(own.started);
-            Ok(ErasurePage { id, after: own.through, through, deliveries, held, holds_version: holds.version })
+            let (through, unreadable) = (page.stopped_at.unwrap_or(own.started), page.unreadable.len() as u64);
+            Ok(ErasurePage {
+                id,
+                after: own.through,
+                through,
+                deliveries,
+                held,
+                unreadable,
+                holds_version: holds.version,
+            })
         };
         let page = Box::new(self.blocking(next_page).await?);
         self.journal.command(Command::AdvanceErasure(page), Vec::new(), &job.by).await.map(drop)

@@ -22,7 +22,6 @@ const PREVIEW_BYTES: usize = 64 << 10;
 pub struct Rehearsal {
     pub items: Vec<Rehearsed>,
     pub stopped_at: Option<Position>,
-    pub payloads_read: u64,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -63,13 +62,15 @@ impl Ledger {
         }
         let rule = rule_of(&route)?;
         let page = self.page(query, range, Order::NewestFirst, limit)?;
-        let mut rehearsal = Rehearsal { items: Vec::new(), stopped_at: page.stopped_at, payloads_read: 0 };
+        let mut rehearsal = Rehearsal { items: Vec::new(), stopped_at: page.stopped_at };
         for delivery in page.deliveries {
             let (event_type, screened) = (delivery.event_type.clone(), screen(&rule, &delivery, &facts(&delivery, "")));
             let mut item =
                 Rehearsed { delivery: delivery.id, event_type, matched: false, error: None, sends: Vec::new() };
             if screened != Some(false) {
-                rehearsal.payloads_read += 1;
+                if !query.reads_payloads() {
+                    query.count_read();
+                }
                 item.error = match self.preview(&rule, &templates, &delivery, &mut item) {
                     Err(Error::Unreadable(_) | Error::Erased) => Some(PAYLOAD_UNREADABLE),
                     previewed => previewed?.err().map(|error| error.code()),
@@ -77,7 +78,6 @@ impl Ledger {
             }
             rehearsal.items.push(item);
         }
-        rehearsal.payloads_read = rehearsal.payloads_read.max(page.payloads_read);
         Ok(rehearsal)
     }
 

@@ -8,7 +8,7 @@ use escapes::{Alphabet, Escaping};
 use regex_automata::meta::Regex;
 pub use unpacking::Undecodable;
 
-use crate::{Content, RuleError};
+use crate::RuleError;
 
 /// Escapes inside escapes, as in JSON inside a JSON string inside a form field, are undone this deep.
 const ESCAPE_LAYERS: u8 = 4;
@@ -35,10 +35,6 @@ impl Phrase {
         // Forms and URLs write a space as a plus.
         let pattern = format!("(?i){}", regex_syntax::escape(text).replace(' ', "[ +]"));
         Ok(Phrase { pattern: Regex::new(&pattern).map_err(RuleError::new)?, alphabet: Alphabet::of(text) })
-    }
-
-    pub fn is_in(&self, content: &Content) -> bool {
-        self.scanner().finds(content.text().as_bytes())
     }
 
     pub fn scanner(&self) -> Scanner<'_> {

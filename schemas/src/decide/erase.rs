@@ -32,7 +32,13 @@ pub(super) fn advance(state: &Draft, page: &ErasurePage) -> Decided {
         decision = erase(decision, &*existing(state, *id)?, ErasureCause::Request, Some(&page.id), None);
     }
     let erased = decision.events.iter().filter(|(_, data)| matches!(data, Data::PayloadErased(_))).count() as u64;
-    let advanced = ErasureAdvanced { id: page.id.clone(), through: page.through, erased, held: page.held };
+    let advanced = ErasureAdvanced {
+        id: page.id.clone(),
+        through: page.through,
+        erased,
+        held: page.held,
+        unreadable: page.unreadable,
+    };
     Ok(decision.and(job.tenant.as_ref(), Data::ErasureAdvanced(advanced)))
 }
 

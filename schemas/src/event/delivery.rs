@@ -234,6 +234,7 @@ words! {
         Search = "search",
         RouteTest = "route_test",
         Bundle = "bundle",
+        Pull = "pull",
     }
 }
 

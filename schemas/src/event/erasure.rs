@@ -41,6 +41,8 @@ pub struct ErasureAdvanced {
     pub through: Position,
     pub erased: u64,
     pub held: u64,
+    /// Payloads that could not be searched for the filter's term, and were left.
+    pub unreadable: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

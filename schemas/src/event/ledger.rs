@@ -84,6 +84,8 @@ pub struct TokenIssued {
     pub id: Text,
     pub hash: Digest,
     pub token: Token,
+    /// The name of the sealed part that holds what the token is called.
+    pub sealed: Key,
 }
 
 /// Someone paused or resumed a target, or reset its circuits.

@@ -69,8 +69,9 @@ events! {
     LedgerRestored(LedgerRestored),
     WorkResumed(WorkResumed),
     LedgerRepaired(LedgerRepaired),
-    KeyringRotated(KeyringVersion),
-    KeyringVersionRetired(KeyringVersion),
+    EventLost(EventLost),
+    KeyringRotated(KeyringRotated),
+    KeyringVersionRetired(KeyringVersionRetired),
     DeliveryReceived(Box<Received>),
     DeliveryRejected(Rejected),
     DeliveryDuplicated(Duplicated),
@@ -143,6 +144,7 @@ impl Data {
                 Some((&sealed.0[..], 2))
             }
             Self::ReplayStarted(started) => note(Some(&started.sealed)),
+            Self::TokenIssued(issued) => note(Some(&issued.sealed)),
             Self::PayloadErased(erased) => note(erased.sealed.as_ref()),
             Self::SourceSaved(saved) => note(saved.sealed_credentials()),
             Self::TargetSaved(saved) => note(saved.sealed_credentials()),

@@ -23,10 +23,9 @@ impl Role {
     }
 }
 
-/// What an API token may do.
+/// What an API token may do. Its name may be a person's, so that is sealed.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Token {
-    pub name: String,
     pub role: Role,
     pub tenant: Option<Text>,
     /// The one target that a consumer pulls from.
@@ -35,8 +34,8 @@ pub struct Token {
 }
 
 impl Token {
-    pub fn check(&self) -> Result<(), Invalid> {
-        let printable = (1..=NAME_BYTES).contains(&self.name.len()) && !self.name.contains(char::is_control);
+    pub fn check(&self, name: &str) -> Result<(), Invalid> {
+        let printable = (1..=NAME_BYTES).contains(&name.len()) && !name.contains(char::is_control);
         Invalid::unless(printable, "name", format_args!("must be 1 to {NAME_BYTES} bytes of printable text"))?;
         let role = self.role;
         match (role.is_within_a_tenant(), &self.tenant) {
