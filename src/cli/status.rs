@@ -23,6 +23,8 @@ pub struct Options {
 #[derive(Default, Serialize)]
 struct Report {
     ready: bool,
+    /// Sending and retention wait, after a restore or a repair.
+    paused: bool,
     stats: Value,
     /// None for a role that may not see them.
     actors: Option<Vec<Value>>,
@@ -43,6 +45,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     };
     let report = Report {
         ready: true,
+        paused: api.get::<Value>("/v1/retention").await?["paused"] == true,
         stats: api.get(&format!("/v1/stats?{}", query([("tenant", tenant)]))).await?,
         actors: match api.list("/v1/actors").await {
             Err(error) if error.has_status(StatusCode::FORBIDDEN) => None,
@@ -71,8 +74,11 @@ fn unhealthy(target: &Value) -> Option<Value> {
     })
 }
 
-fn print(base: &str, Report { stats, actors, unhealthy_targets, .. }: &Report) -> anyhow::Result<()> {
+fn print(base: &str, Report { paused, stats, actors, unhealthy_targets, .. }: &Report) -> anyhow::Result<()> {
     output::line(format_args!("The gateway at {base} is ready, at log position {}.\n", plain(&stats["head"])))?;
+    if *paused {
+        output::line("SENDING AND RETENTION ARE PAUSED, after a restore or a repair, until `hookledger resume`.\n")?;
+    }
     let mut counts = stats["deliveries"].clone();
     for field in ["duplicates", "rejections"] {
         counts[field] = stats[field].clone();
