@@ -58,6 +58,8 @@ pub(crate) const HEX: Scheme = Scheme {
     detail: None,
 };
 pub(crate) const BASE64: Scheme = Scheme { encoding: Encoding::Base64, ..HEX };
+/// `t=<seconds>,v1=<hex>` in one header.
+pub(crate) const TIMED: Scheme = Scheme { prefix: "v1=", signed: "{timestamp}.{body}", timestamp: "t=", ..HEX };
 
 impl<'a> Scheme<'a> {
     /// The scheme with whatever a source's configuration says in its place.

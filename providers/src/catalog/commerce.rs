@@ -8,7 +8,7 @@ use crate::attempt::Attempt;
 use crate::check::Check::{Odd, Signature};
 use crate::encoding::KeyEncoding;
 use crate::odd::{adyen, hubspot};
-use crate::scheme::{BASE64, HEX, Scheme};
+use crate::scheme::{BASE64, HEX, Scheme, TIMED};
 use crate::timestamp::Unit;
 use crate::{Provider, Refusal, Reply, sample};
 
@@ -18,14 +18,7 @@ pub(super) const ROWS: &[Provider] = &[
     Provider {
         name: "stripe",
         title: "Stripe",
-        check: Signature(Scheme {
-            signature: "stripe-signature",
-            prefix: "v1=",
-            separator: ",",
-            signed: "{timestamp}.{body}",
-            timestamp: "t=",
-            ..HEX
-        }),
+        check: Signature(Scheme { signature: "stripe-signature", separator: ",", ..TIMED }),
         id: "/id",
         event: "/type",
         acknowledge: None,

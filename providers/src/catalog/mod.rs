@@ -1,21 +1,40 @@
 //! Every provider, one row each.
 
+mod building;
 mod commerce;
 mod forges;
+mod identity;
+mod media;
 mod messaging;
 mod operations;
 mod own;
+mod payments;
 mod standard;
+mod work;
 
 use std::sync::LazyLock;
 
-use http::HeaderMap;
+use http::{HeaderMap, Method};
 
+use crate::attempt::Attempt;
 use crate::check::Check;
-use crate::{Evidence, Provider, Reply};
+use crate::{Evidence, Provider, Refusal, Reply};
 
 static ALL: LazyLock<Vec<Provider>> = LazyLock::new(|| {
-    [forges::ROWS, own::ROWS, standard::ROWS, commerce::ROWS, messaging::ROWS, operations::ROWS].concat()
+    [
+        forges::ROWS,
+        own::ROWS,
+        standard::ROWS,
+        commerce::ROWS,
+        messaging::ROWS,
+        operations::ROWS,
+        payments::ROWS,
+        identity::ROWS,
+        work::ROWS,
+        building::ROWS,
+        media::ROWS,
+    ]
+    .concat()
 });
 
 /// What a row leaves out. Its check passes nothing.
@@ -46,6 +65,11 @@ const ROW: Provider = Provider {
     sample_event: "sample",
     sample_body: None,
 };
+
+/// For a provider that first asks whether the URL exists.
+fn answer_head(attempt: &Attempt) -> Option<Result<Reply, Refusal>> {
+    (attempt.request.method == Method::HEAD).then_some(Ok(Reply::EMPTY))
+}
 
 pub fn all() -> &'static [Provider] {
     &ALL

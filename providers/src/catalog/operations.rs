@@ -1,7 +1,5 @@
 //! Monitoring, deployment, support and planning.
 
-use http::Method;
-
 use super::ROW;
 use crate::Evidence::{Docs, Sdk};
 use crate::algorithm::Algorithm;
@@ -159,7 +157,7 @@ pub(super) const ROWS: &[Provider] = &[
         id: "/id",
         event: "/topic",
         methods: &["HEAD"],
-        greeting: Some(|attempt| (attempt.request.method == Method::HEAD).then_some(Ok(Reply::EMPTY))),
+        greeting: Some(super::answer_head),
         sample_event: "contact.created",
         evidence: Docs("Intercom's documentation"),
         setup: "Set the URL under the app's Webhooks. The secret is the client secret under Basic information.",
