@@ -1,1 +1,4 @@
 //! The catalog over real HTTP, `diagnose` and hints.
+
+mod formats;
+mod sdks;
