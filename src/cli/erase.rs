@@ -61,12 +61,12 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         false => format!("Erased {}.", payloads(erased)),
     };
     if unreadable > 0 {
-        text +=
-            &format!(" {} could not be searched, being damaged; `hookledger verify` names them.", payloads(unreadable));
+        text += &format!(" {} could not be searched; `hookledger deliveries` names them.", payloads(unreadable));
     }
     say(&answer, text)?;
     ensure!(options.dry_run || answer["state"] == "finished", "the erasure was cancelled before its end");
     ensure!(options.dry_run || held == 0, "legal holds keep {}", payloads(held));
+    ensure!(options.dry_run || unreadable == 0, "the text may remain in {}", payloads(unreadable));
     Ok(())
 }
 

@@ -145,7 +145,11 @@ fn a_damaged_payload_affects_only_its_delivery_and_a_redelivery_mends_it() {
         assert_eq!(shown(&gateway, &id)["payload_state"], "damaged");
         assert_eq!(gateway.payload(&other), body_with_id("two"));
         assert_eq!(gateway.items("/v1/deliveries").len(), 2);
-        assert_eq!(gateway.items("/v1/deliveries?contains=note.made").len(), 1);
+        for (term, found, unreadable) in [("note.made", 2 - usize::from(is_body), is_body), ("absent", 0, true)] {
+            let page = gateway.get(&format!("/v1/deliveries?contains={term}"));
+            assert_eq!(page["items"].as_array().unwrap().len(), found);
+            assert_eq!(page["unreadable"], json!(unreadable.then_some([&id])));
+        }
         assert!(gateway.api("POST", &format!("/v1/deliveries/{id}/replay"), Value::Null).status < 300);
         assert_eq!(gateway.settled(&id)["status"], "failed");
 

@@ -77,6 +77,7 @@ fn a_payload_that_cannot_be_searched_is_named_counted_and_held() {
         };
         assert_eq!((&answer["total"], &answer["unreadable"]), (&json!(1), &json!(1)));
     }
+    run(&gateway, &["erase", "--contains", "jane", "--reason", "asked"], 1).says("may remain in 1 payload");
     gateway.api("POST", "/v1/holds", json!({"filter": filter, "reason": "a case"})).expect(201);
     gateway.api("DELETE", &format!("/v1/deliveries/{unsearchable}/payload"), Value::Null).expect(409);
 }
