@@ -4,6 +4,7 @@
 //! after which `decide` refuses the old holder's work. A process that has its store to itself is always on duty.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -12,7 +13,7 @@ use hookledger_schemas::event::{Data, LeaseTaken};
 use hookledger_schemas::lease::{Lease, Pulses, SILENT_LOOKS};
 use hookledger_schemas::queue::Slot;
 use hookledger_schemas::{DEFAULT_TENANT, Key, Position, Text, Time};
-use hookledger_store::StoreError;
+use hookledger_store::{Sharing, StoreError};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
@@ -27,6 +28,8 @@ const SURE_FOR: Duration = Duration::from_secs(SILENT_LOOKS as u64 - 2);
 const FORGOTTEN_LOOKS: u32 = 60;
 const SWEEP_EVERY: Duration = Duration::from_secs(5);
 const FORMAT_VERSION: u8 = 1;
+/// Holds the id of the last node that ran in this data folder.
+const NODE_FILE: &str = "node";
 
 /// What a node tells the others.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -74,7 +77,7 @@ impl Cluster {
     pub(crate) fn new(ledger: &Ledger) -> Self {
         let own = Presence { version: env!("CARGO_PKG_VERSION").into(), ..Presence::default() };
         Self {
-            node: if ledger.is_shared() { Uuid::now_v7() } else { Uuid::nil() },
+            node: ledger.store.sharing().map_or(Uuid::nil(), |store| succeed(store, &ledger.scratch.join(NODE_FILE))),
             duty: watch::Sender::new(false),
             standing: Mutex::default(),
             renewed: Mutex::new(Instant::now()),
@@ -117,6 +120,17 @@ impl Cluster {
         let own = (self.node, Presence { clock: clock::now(), ..board.own.clone() });
         [own].into_iter().chain(board.others.iter().filter(|(node, _)| board.pulses.is_alive(*node)).cloned()).collect()
     }
+}
+
+/// Gives a new id. The node that last had this data folder is dead, since this one has its lock, so it is taken off the
+/// board at once. Should that fail, it is only found dead a few seconds later.
+fn succeed(store: &dyn Sharing, file: &Path) -> Uuid {
+    if let Some(former) = std::fs::read_to_string(file).ok().and_then(|text| text.parse().ok()) {
+        drop(store.set_presence(former, None));
+    }
+    let node = Uuid::now_v7();
+    drop(std::fs::write(file, node.to_string()));
+    node
 }
 
 /// The lease actor's work: one round.

@@ -6,7 +6,7 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::runtime::{Builder, Handle, Runtime, RuntimeFlavor};
 use tokio::task::JoinHandle;
 
 use crate::StoreError;
@@ -31,6 +31,14 @@ impl Bridge {
     /// The work is polled on the calling thread, so it may borrow; what it spawns or opens belongs to the bridge.
     /// Unlike `block_on`, this may be called from a task of another runtime. The bridge's own tasks must not call it.
     pub fn wait<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Option<T> {
+        match Handle::try_current().map(|caller| caller.runtime_flavor()) {
+            // Its other tasks move to another thread, or a silent database would stop the probes and the 503s too.
+            Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(|| self.poll_here(limit, work)),
+            _ => self.poll_here(limit, work),
+        }
+    }
+
+    fn poll_here<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Option<T> {
         let _entered = self.handle.enter();
         // A calling task's budget is not renewed while its thread blocks here.
         let mut work = pin!(tokio::task::coop::unconstrained(tokio::time::timeout(limit, work)));
@@ -71,6 +79,15 @@ mod tests {
     #[test]
     fn gives_up_on_work_that_never_ends() {
         assert_eq!(Bridge::new("test").unwrap().wait(Duration::from_millis(1), std::future::pending::<()>()), None);
+    }
+
+    #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+    async fn other_tasks_go_on_while_one_waits() {
+        let waiting = tokio::spawn(async {
+            let other = tokio::spawn(async { 7 });
+            Bridge::new("test").unwrap().wait(Duration::from_secs(60), other).map(Result::unwrap)
+        });
+        assert_eq!(waiting.await.unwrap(), Some(7));
     }
 
     #[tokio::test]

@@ -53,6 +53,14 @@ fn a_node_that_stops_in_good_order_leaves_the_board_and_the_lease() {
 
 #[test]
 #[ignore = "needs a database"]
+fn a_node_that_is_killed_and_started_again_does_not_wait_for_its_former_self() {
+    let [mut node] = cluster("");
+    node.start();
+    assert_eq!(column(&node.items("/v1/nodes"), "/on_duty"), json!([true]));
+}
+
+#[test]
+#[ignore = "needs a database"]
 fn a_holder_that_was_paused_records_nothing_under_its_old_lease() {
     let (gates, requests) = ([Gate::default(), Gate::default()], AtomicUsize::new(0));
     let own_gates = gates.clone();

@@ -54,3 +54,24 @@ fn ingress_answers_503_while_the_database_is_away_and_recovers_by_itself() {
     assert_eq!(handler.seen().len(), 2);
     assert!(late.events("ActorRestarted").is_empty());
 }
+
+#[test]
+#[ignore = "needs a database"]
+fn a_holder_that_is_cut_off_refuses_loses_the_lease_and_comes_back() {
+    let (proxy, log) = proxied_log(&**SHARED_DATABASE);
+    let [cut_off, other] = nodes_on(&log, SOURCES);
+    let direct = log["HOOKLEDGER_STORE"].replace(&proxy.address.to_string(), &SHARED_DATABASE.address().to_string());
+    let [cut_off, other] = started([cut_off, other.with_env("HOOKLEDGER_STORE", &direct)]);
+    cut_off.push();
+
+    proxy.set_silent(true);
+    std::thread::scope(|scope| {
+        scope.spawn(|| cut_off.post_signed("github", SECRET, Some("unheard"), "{}").expect(503));
+        assert_eq!(other.settled(&other.push())["status"], "processed");
+        cut_off.api("GET", "/healthz", Value::Null).expect(200);
+    });
+    proxy.set_silent(false);
+    wait_for("it to recover", || cut_off.post_signed("github", SECRET, Some("unheard"), "{}").status < 300);
+    assert_eq!(cut_off.settle()["deliveries"]["processed"], 3);
+    assert!(other.is_on_duty() && !cut_off.is_on_duty());
+}
