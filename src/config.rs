@@ -279,5 +279,7 @@ fn schedule(written: &Written) -> Result<Schedule, Invalid> {
 fn warnings(written: &Written) -> Vec<String> {
     let is_secretless = |source: &Source| source.secret.is_none() && source.needs_secret();
     let secretless = written.sources.iter().filter(|(_, source)| is_secretless(source));
-    secretless.map(|(id, _)| format!("the source {id} has no secret, so it is disabled")).collect()
+    let lossy =
+        written.sources.iter().filter_map(|(id, source)| Some(format!("the source {id}: {}", source.warning()?)));
+    secretless.map(|(id, _)| format!("the source {id} has no secret, so it is disabled")).chain(lossy).collect()
 }

@@ -167,6 +167,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     take_up(&node, &gateway, config).await?;
     let mut signals =
         Signals { terminate: signal(SignalKind::terminate())?, interrupt: signal(SignalKind::interrupt())?, hang_up };
+    gateway.check_queue_sources().map_err(anyhow::Error::msg)?;
     gateway.start_sending().await?;
     announce(&node, &gateway, &options.folders, admin_address);
     node.gateway.get_or_init(|| gateway.clone());
@@ -327,13 +328,18 @@ fn announce(node: &Node, gateway: &Gateway, folders: &Folders, admin: SocketAddr
         format!("  back up   {log} and, apart from it, the keys: no payload opens without them"),
         format!("  API       {api} (token in {})", folders::admin_token_place(&folders.keys)),
     ];
-    let open: Vec<_> = registry.sources.iter().filter(|(_, source)| registry.is_receiving(source)).collect();
+    let receiving = registry.sources.iter().filter(|(_, source)| registry.is_receiving(source));
+    let (queues, open): (Vec<_>, Vec<_>) = receiving.partition(|(_, source)| source.settings.broker().is_some());
+    lines.extend(queues.iter().map(|(id, source)| {
+        let warning = source.settings.warning().map(|warning| format!(": {warning}")).unwrap_or_default();
+        format!("  queue     {id} ({}){warning}", source.settings.provider)
+    }));
     let listed = open.iter().take(LISTED_SOURCES);
     lines.extend(
         listed.map(|(id, source)| format!("  webhook   {} ({})", node.webhook_url(id), source.settings.provider)),
     );
     match open.len() {
-        0 => lines.push(format!(
+        0 if queues.is_empty() => lines.push(format!(
             "  webhook   {}: no source yet; set GITHUB_WEBHOOK_SECRET, or run `hookledger init`",
             node.webhook_url("{source}")
         )),

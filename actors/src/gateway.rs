@@ -17,6 +17,7 @@ use crate::evidence::Notary;
 use crate::intake::{Floods, Verifiers};
 use crate::journal::Journal;
 use crate::metrics::Metrics;
+use crate::queues::Queues;
 use crate::quotas::QuotaKeeper;
 use crate::sending::Dispatch;
 use crate::supervisor::{Directory, Supervisor};
@@ -38,6 +39,7 @@ pub struct Gateway {
     pub(crate) dispatch: Dispatch,
     pub(crate) vault: Vault,
     pub(crate) floods: Floods,
+    pub(crate) queues: Queues,
     pub(crate) quotas: QuotaKeeper,
     pub(crate) alarms: Alarms,
     pub(crate) ingest_bell: Notify,
@@ -60,6 +62,7 @@ impl Gateway {
             dispatch: Dispatch::new(),
             vault: Vault::default(),
             floods: Floods::new(),
+            queues: Queues::default(),
             quotas: QuotaKeeper::new(),
             alarms: Alarms::default(),
             ingest_bell: Notify::new(),
@@ -79,7 +82,9 @@ impl Gateway {
 
     /// Lets tries in progress end, records what is only counted so far, and stops the actors.
     pub async fn stop(self: &Arc<Self>) -> Result<()> {
-        drop(tokio::time::timeout(DRAIN_TIME, self.dispatch.drain()).await);
+        drop(
+            tokio::time::timeout(DRAIN_TIME, async { tokio::join!(self.dispatch.drain(), self.queues.drain()) }).await,
+        );
         let last_appends = async {
             self.record_floods(true).await;
             self.journal.flush().await;

@@ -13,6 +13,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
 use crate::Gateway;
+use crate::queues::QueueStatus;
 use crate::supervisor::ActorState;
 
 type Labelled<M, const N: usize = 1> = Family<[(&'static str, &'static str); N], M>;
@@ -42,6 +43,7 @@ pub struct Metrics {
     unsaved_events: Gauge,
     open_circuits: Gauge,
     actors_down: Gauge,
+    queue_sources: Labelled<Gauge>,
     pub(crate) overdue_queues: Gauge,
     pub(crate) overdue_seconds: Gauge,
     pub(crate) quiet_sources: Gauge,
@@ -112,6 +114,7 @@ impl Metrics {
                 Gauge::default(),
             ),
             actors_down: add(all, "actors_down", "Actors past their restart budget", Gauge::default()),
+            queue_sources: add(all, "queue_sources", "Sources that read a broker, by health", Family::default()),
             overdue_queues: add(all, "overdue_queues", "Targets and tenants whose work is overdue", Gauge::default()),
             overdue_seconds: add(all, "overdue_seconds", "How long the oldest due work has waited", Gauge::default()),
             quiet_sources: add(all, "quiet_sources", "Sources silent for longer than expect_every", Gauge::default()),
@@ -170,6 +173,9 @@ impl Gateway {
         metrics.clock_jumps.set(registry.keeping.jumps.len() as i64);
         metrics.paused.set(registry.is_paused.into());
         metrics.on_duty.set(self.cluster.is_sure_of_duty().into());
+        for status in QueueStatus::ALL {
+            metrics.queue_sources.get_or_create(&[("status", status.word())]).set(self.queues.count(*status) as i64);
+        }
         metrics.head.set(head as i64);
         metrics.unsaved_events.set(projections.unsaved_events() as i64);
         metrics.open_circuits.set(self.dispatch.open_circuits() as i64);

@@ -112,6 +112,20 @@ impl Gateway {
         taken.map_err(|_| Declined::OverQuota { tenant: tenant.clone(), quota: Quota::Rate })
     }
 
+    /// For a broker's backlog, which can wait. It leaves half of the burst to webhooks, which may not come again.
+    pub(crate) fn take_from_spare_rate(
+        &self,
+        registry: &Registry,
+        tenant: &Text,
+        now: Time,
+    ) -> std::result::Result<(), Declined> {
+        let Some(rate) = registry.quotas(tenant).rate else { return Ok(()) };
+        let mut trial = self.quotas.usage.lock().get(tenant).map(|usage| usage.pace).unwrap_or_default();
+        let spare = trial.take(rate, Span(TENANT_BURST.0 / 2), now);
+        spare.map_err(|_| Declined::OverQuota { tenant: tenant.clone(), quota: Quota::Rate })?;
+        self.take_from_rate(registry, tenant, now)
+    }
+
     pub fn open_stream(&self, tenant: &Text) -> Result<StreamPermit> {
         let streams = self.quotas.usage.lock().entry(tenant.clone()).or_default().streams.clone();
         let with_this_one = Arc::strong_count(&streams) - 1;

@@ -24,7 +24,8 @@ pub struct Envelope<'a> {
     pub(crate) salt: [u8; 16],
     pub headers: Vec<(Cow<'a, str>, Cow<'a, str>)>,
     pub query: Cow<'a, str>,
-    pub source_ip: IpAddr,
+    /// None for a broker's message.
+    pub source_ip: Option<IpAddr>,
     /// Only when the log does not hold it.
     pub external_id: Option<Cow<'a, str>>,
     pub account: Cow<'a, Account>,

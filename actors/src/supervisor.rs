@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 use utoipa::ToSchema;
 
 use crate::intake::Verifier;
+use crate::queues::{self, QueueActor};
 use crate::sending::TenantActor;
 use crate::{Gateway, Result, clock, cluster, erasing, evidence, ingest, journal, replay, watchdog};
 
@@ -25,7 +26,7 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(10);
 /// Short, since requests wait while the journal or a verifier is away.
 const LONGEST_BACKOFF: Duration = Duration::from_millis(500);
 const DOWN_RETRY: Duration = Duration::from_secs(60);
-/// The reason that a tenant actor gives when it stops for want of work.
+/// The reason that an actor gives when it stops for want of work, or because its source is gone.
 pub(crate) const IDLE: &str = "idle";
 
 #[derive(Clone)]
@@ -40,6 +41,7 @@ pub(crate) enum Role {
     Lease,
     Checkpoints,
     Queues,
+    Queue(Text),
     Tenant(Text),
 }
 
@@ -56,6 +58,7 @@ impl Role {
             Self::Lease => "lease".into(),
             Self::Checkpoints => "checkpoints".into(),
             Self::Queues => "queues".into(),
+            Self::Queue(source) => Text::of(format_args!("queue.{source}")),
             Self::Tenant(id) => Text::of(format_args!("tenant.{id}")),
         }
     }
@@ -73,6 +76,10 @@ impl Role {
                 let tenant = TenantActor { gateway, tenant: id.clone() };
                 return Ok(vec![Actor::spawn_linked(None, tenant, (), parent).await?.0.get_cell()]);
             }
+            Self::Queue(source) => {
+                let reader = QueueActor { gateway, source: source.clone() };
+                return Ok(vec![Actor::spawn_linked(None, reader, (), parent).await?.0.get_cell()]);
+            }
             Self::Journal => |gateway| Box::pin(journal::run(gateway)),
             Self::Ingest => |gateway| Box::pin(ingest::run(gateway)),
             Self::Replay => |gateway| Box::pin(replay::run(gateway)),
@@ -81,7 +88,7 @@ impl Role {
             Self::Follower => |gateway| Box::pin(journal::follow(gateway)),
             Self::Lease => |gateway| Box::pin(cluster::run(gateway)),
             Self::Checkpoints => |gateway| Box::pin(evidence::run(gateway)),
-            Self::Queues => |_| Box::pin(std::future::pending()),
+            Self::Queues => |gateway| Box::pin(queues::run(gateway)),
         };
         Ok(vec![Actor::spawn_linked(None, ChoreActor { gateway, chore }, (), parent).await?.0.get_cell()])
     }
@@ -188,7 +195,7 @@ impl Supervisor {
         child.workers.drain(..).for_each(|worker| worker.kill());
         if reason == IDLE {
             child.state = ActorState::Idle;
-            if child.restarts == 0 && name != "tenant.default" {
+            if (child.restarts == 0 && name != "tenant.default") || matches!(child.role, Role::Queue(_)) {
                 children.remove(name);
             }
             return;
@@ -224,7 +231,11 @@ impl Supervisor {
         child.restarts += 1;
         let reason = child.last_failure.as_ref().map(|failure| failure.reason.clone()).unwrap_or_default();
         let tenant = if let Role::Tenant(id) = role { Some(id.clone()) } else { None };
-        self.0.metrics.restarted(if tenant.is_some() { "tenant" } else { &name });
+        self.0.metrics.restarted(match role {
+            Role::Tenant(_) => "tenant",
+            Role::Queue(_) => "queue",
+            _ => &name,
+        });
         self.0
             .journal
             .mention(tenant, Data::ActorRestarted(ActorRestarted { actor: name, reason, restarts: child.restarts }));
@@ -340,6 +351,7 @@ impl Gateway {
             Role::Replay => self.registry().replays.running().count() as u64,
             Role::Retention => self.registry().erasures.running().count() as u64,
             Role::Watchdog | Role::Follower | Role::Lease | Role::Checkpoints | Role::Queues => 0,
+            Role::Queue(source) => self.queue_health(source).held,
             Role::Tenant(id) => pending.get(id).copied().unwrap_or_default(),
         };
         let report = |(name, child): (&Text, &Child)| ActorReport {

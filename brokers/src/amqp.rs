@@ -7,14 +7,13 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt};
 use hookledger_schemas::Text;
-use hookledger_schemas::settings::Sameness;
+use hookledger_schemas::command::Sameness;
 use lapin::message::Delivery;
 use lapin::options::{BasicAckOptions, BasicPublishOptions, QueueDeclareOptions};
 use lapin::tcp::{OwnedIdentity, OwnedTLSConfig};
 use lapin::types::{AMQPValue, FieldTable, ShortString};
 use lapin::uri::AMQPUri;
 use lapin::{BasicProperties, Channel, Confirmation, Connection, ConnectionProperties, Consumer};
-use serde_json::{Value, json};
 
 use crate::access::identity;
 use crate::message::as_text;
@@ -31,6 +30,8 @@ const REMEMBERED_REDELIVERIES: usize = 65_536;
 const COUNTERS: [&str; 2] = ["x-delivery-count", "x-acquired-count"];
 /// Many clients put a charset in `content_encoding`, for which an HTTP handler would refuse the body.
 const HTTP_ENCODINGS: [&str; 4] = ["gzip", "deflate", "br", "zstd"];
+/// Of a nested member's name, which would otherwise repeat a long path for each member. Its end is kept.
+const NAME_BYTES: usize = 255;
 const PERSISTENT: u8 = 2;
 
 type DeadLetter = (Bytes, BasicProperties);
@@ -96,8 +97,8 @@ impl Queue {
         let Delivery { delivery_tag, exchange, routing_key, redelivered, properties, data, .. } = delivery;
         let mut message = Message::of(data);
         message.add_header("amqp-exchange", exchange.as_str());
-        message.add_header("amqp-routing-key", routing_key.as_str());
-        message.subject = Some(routing_key.to_string());
+        // A name that ends in `key` would be redacted.
+        message.add_header("amqp-route", routing_key.as_str());
         add_properties(&mut message, &properties);
         if let Some(id) = properties.message_id().as_ref().filter(|id| !id.is_empty()) {
             let sameness = self.sameness(id.as_str(), &message, redelivered);
@@ -169,38 +170,42 @@ fn add_properties(message: &mut Message, properties: &BasicProperties) {
     properties.timestamp().iter().for_each(|seconds| message.add_header("amqp-timestamp", seconds.to_string()));
     let headers = properties.headers().iter().flat_map(FieldTable::inner);
     for (name, value) in headers.filter(|(name, _)| !COUNTERS.contains(&name.as_str())) {
-        match value {
-            AMQPValue::LongString(text) => message.add_header(name.as_str(), text.as_bytes()),
-            AMQPValue::ShortString(text) => message.add_header(name.as_str(), text.as_str()),
-            AMQPValue::ByteArray(bytes) => message.add_header(name.as_str(), bytes.as_slice()),
-            other => message.add_header(name.as_str(), as_json(other).to_string()),
-        }
+        add_value(message, name.as_str(), value);
     }
 }
 
-fn as_json(value: &AMQPValue) -> Value {
-    match value {
-        AMQPValue::Boolean(flag) => json!(flag),
-        AMQPValue::ShortShortInt(number) => json!(number),
-        AMQPValue::ShortShortUInt(number) => json!(number),
-        AMQPValue::ShortInt(number) => json!(number),
-        AMQPValue::ShortUInt(number) => json!(number),
-        AMQPValue::LongInt(number) => json!(number),
-        AMQPValue::LongUInt(number) => json!(number),
-        AMQPValue::LongLongInt(number) => json!(number),
-        AMQPValue::Timestamp(number) => json!(number),
-        AMQPValue::Float(number) => json!(number),
-        AMQPValue::Double(number) => json!(number),
-        AMQPValue::DecimalValue(decimal) => json!(f64::from(decimal.value) / 10f64.powi(decimal.scale.into())),
-        AMQPValue::ShortString(text) => json!(text.as_str()),
-        AMQPValue::LongString(text) => json!(as_text(text.as_bytes())),
-        AMQPValue::ByteArray(bytes) => json!(as_text(bytes.as_slice())),
-        AMQPValue::FieldArray(items) => items.as_slice().iter().map(as_json).collect(),
+/// Each member of a table or an array is a header of its own, so that redaction sees its name.
+fn add_value(message: &mut Message, name: &str, value: &AMQPValue) {
+    let name = &name[name.ceil_char_boundary(name.len().saturating_sub(NAME_BYTES))..];
+    let text = match value {
         AMQPValue::FieldTable(table) => {
-            table.inner().iter().map(|(name, value)| (name.as_str(), as_json(value))).collect()
+            return table.inner().iter().for_each(|(key, value)| add_value(message, &format!("{name}.{key}"), value));
         }
-        AMQPValue::Void => Value::Null,
-    }
+        AMQPValue::FieldArray(items) => {
+            return items
+                .as_slice()
+                .iter()
+                .zip(0..)
+                .for_each(|(value, at)| add_value(message, &format!("{name}.{at}"), value));
+        }
+        AMQPValue::LongString(text) => as_text(text.as_bytes()),
+        AMQPValue::ByteArray(bytes) => as_text(bytes.as_slice()),
+        AMQPValue::ShortString(text) => text.to_string(),
+        AMQPValue::Boolean(flag) => flag.to_string(),
+        AMQPValue::ShortShortInt(number) => number.to_string(),
+        AMQPValue::ShortShortUInt(number) => number.to_string(),
+        AMQPValue::ShortInt(number) => number.to_string(),
+        AMQPValue::ShortUInt(number) => number.to_string(),
+        AMQPValue::LongInt(number) => number.to_string(),
+        AMQPValue::LongUInt(number) => number.to_string(),
+        AMQPValue::LongLongInt(number) => number.to_string(),
+        AMQPValue::Timestamp(number) => number.to_string(),
+        AMQPValue::Float(number) => number.to_string(),
+        AMQPValue::Double(number) => number.to_string(),
+        AMQPValue::DecimalValue(decimal) => format!("{}e-{}", decimal.value, decimal.scale),
+        AMQPValue::Void => String::new(),
+    };
+    message.add_header(name, text);
 }
 
 #[async_trait]

@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
 use hookledger_schemas::Text;
-use hookledger_schemas::settings::Sameness;
+use hookledger_schemas::command::Sameness;
 
 use crate::Limits;
 
@@ -22,8 +22,6 @@ pub struct Message {
     pub id: Option<Id>,
     /// With lower-case names, and the same each time that the message comes.
     pub headers: Vec<(Text, String)>,
-    /// The NATS subject or the AMQP routing key.
-    pub subject: Option<String>,
     pub body: Bytes,
 }
 

@@ -9,7 +9,7 @@ use async_nats::{ConnectOptions, HeaderMap, StatusCode};
 use async_trait::async_trait;
 use futures_util::StreamExt;
 use hookledger_schemas::Text;
-use hookledger_schemas::settings::Sameness;
+use hookledger_schemas::command::Sameness;
 use rustls::{ClientConfig, RootCertStore};
 use tokio::time::Instant;
 
@@ -158,7 +158,6 @@ fn convert(received: &jetstream::Message) -> Result<Message> {
     // A stream that is made again counts from 1 again, but the time at which it stored the message differs.
     let (text, scope) = (Text::of(info.stream_sequence), Text::of(info.published.unix_timestamp_nanos()));
     message.id = Some(Id { text, scope, is_private: false, sameness: Sameness::Certain });
-    message.subject = Some(received.subject.to_string());
     Ok(message)
 }
 

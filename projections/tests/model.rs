@@ -119,7 +119,13 @@ impl World {
             traceparent: None,
         };
         let (account, is_known_type) = (self.account(), self.random.u8(..10) > 0);
-        Command::Receive(Box::new(Arrival { received, source_version: 2, account, is_known_type }))
+        Command::Receive(Box::new(Arrival {
+            received,
+            source_version: 2,
+            account,
+            is_known_type,
+            sameness: Default::default(),
+        }))
     }
 
     /// A command that moves some delivery on, whatever state it is in.

@@ -62,6 +62,11 @@ impl<'a> Document<'a> {
     }
 }
 
+/// The string or number that a JSON pointer leads to.
+pub fn text_at(json: &[u8], pointer: &str) -> Option<String> {
+    Document::new(without_mark(json).into()).pointer(pointer).text()
+}
+
 fn steps(pointer: &str) -> impl Iterator<Item = Cow<'_, str>> {
     let unescaped = |step: &str| step.replace("~1", "/").replace("~0", "~");
     pointer.split('/').skip(1).map(move |step| if step.contains('~') { unescaped(step).into() } else { step.into() })

@@ -35,6 +35,7 @@ pub use algorithm::MAX_PUBLIC_KEY_SIGNATURES;
 pub use body::{FORM_TYPE, MAX_FORM_FIELDS, json_text};
 pub use catalog::{all, detect, find};
 pub use hints::MAX_EXPLAINED_BYTES;
+pub use json::text_at;
 pub use labels::{MAX_LABEL_BYTES, is_label, is_plain_id};
 pub use message::{CannotSign, Message};
 pub use options::{BadSetting, Options};

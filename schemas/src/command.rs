@@ -97,7 +97,7 @@ pub struct Declaration {
     pub is_disputed: bool,
 }
 
-/// A request that a verifier has accepted.
+/// A request that a verifier has accepted, or a broker's message.
 #[derive(Clone, Debug)]
 pub struct Arrival {
     /// The event to be, but for its id, status and `key_last_used`.
@@ -106,6 +106,18 @@ pub struct Arrival {
     pub source_version: Position,
     pub account: Account,
     pub is_known_type: bool,
+    pub sameness: Sameness,
+}
+
+/// Whether an earlier delivery with the same dedup key is this very one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Sameness {
+    #[default]
+    Certain,
+    /// Unless different messages have had the key before.
+    Likely,
+    /// Its broker has never given it out. Its key is kept for when it comes again.
+    Never,
 }
 
 #[derive(Clone, Debug)]

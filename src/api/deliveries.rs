@@ -146,7 +146,7 @@ impl Detail {
             headers: envelope.as_ref().map(joined_headers),
             query: envelope.as_ref().map(|envelope| envelope.query.to_string()),
             content_type: envelope.as_ref().and_then(|envelope| envelope.header("content-type")).map(Into::into),
-            source_ip: envelope.map(|envelope| envelope.source_ip),
+            source_ip: envelope.and_then(|envelope| envelope.source_ip),
             payload_sha256,
             variants: variants
                 .map(|(variant, (position, own))| VariantView {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::Json;
 use hookledger_actors::configuration::{Prepared, Resolver};
+use hookledger_actors::queues::QueueHealth;
 use hookledger_schemas::Text;
 use hookledger_schemas::event::Kind;
 use hookledger_schemas::limits::BODY;
@@ -27,7 +28,14 @@ pub struct SourceView {
     #[serde(flatten)]
     settings: Source,
     has_secret: bool,
-    webhook_url: String,
+    /// Null for a queue source.
+    webhook_url: Option<String>,
+    /// Only for a queue source, and not as of an earlier time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    health: Option<QueueHealth>,
+    /// Given when the source can lose messages.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    warning: Option<&'static str>,
 }
 
 impl Caller {
@@ -43,11 +51,14 @@ impl Caller {
         let (enabled, has_secret) = (moment.registry.is_receiving(entry), entry.credentials.is_some());
         let why_not = if entry.settings.enabled && !has_secret { "no_secret" } else { "disabled" };
         let heading = Heading::new(id, entry, (!enabled).then_some(why_not));
+        let is_queue = entry.settings.broker().is_some();
         SourceView {
             heading,
             settings: Source { enabled, ..entry.settings.clone() },
             has_secret,
-            webhook_url: self.node.webhook_url(id),
+            webhook_url: (!is_queue).then(|| self.node.webhook_url(id)),
+            health: (is_queue && !moment.is_past).then(|| self.gateway.queue_health(id)),
+            warning: entry.settings.warning(),
         }
     }
 }
@@ -94,6 +105,8 @@ pub async fn put_source(caller: Caller, Path(id): Path<Text>, input: Input) -> A
         let by_name = registry.tenants.contains_key(&named_for).then_some(named_for);
         settings.tenant = caller.tenant.clone().or(by_name).or_else(|| existing.as_ref()?.settings.owner().cloned());
     }
+    let was_queue = existing.as_ref().is_some_and(|source| source.settings.broker().is_some());
+    caller.need_operator_for(was_queue || settings.broker().is_some(), "make or change a queue source")?;
     caller.need_operator_for(settings.shared, "make a shared source")?;
     caller.need_operator_for(settings.provider.eq_ignore_ascii_case(OPEN_PROVIDER), "make an open source")?;
     caller.need_operator_for(settings.max_body.is_some_and(|size| size > BODY), "raise max_body")?;
@@ -118,7 +131,9 @@ pub async fn put_source(caller: Caller, Path(id): Path<Text>, input: Input) -> A
 /// Delete a source; its deliveries stay
 #[utoipa::path(delete, path = "/v1/sources/{id}", params(("id" = String, Path)), responses((status = 204)))]
 pub async fn delete_source(caller: Caller, Path(id): Path<Text>) -> Answer<StatusCode> {
-    let owner = caller.reach_source(&caller.now(), Right::Own, &id)?.settings.owner().cloned();
+    let source = caller.reach_source(&caller.now(), Right::Own, &id)?;
+    caller.need_operator_for(source.settings.broker().is_some(), "delete a queue source")?;
+    let owner = source.settings.owner().cloned();
     caller.gateway.delete(Kind::Source, owner, id, &caller.by).await?;
     Ok(StatusCode::NO_CONTENT)
 }

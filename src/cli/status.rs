@@ -30,6 +30,7 @@ struct Report {
     actors: Option<Vec<Value>>,
     /// None when there are too many tenants to ask.
     unhealthy_targets: Option<Vec<Value>>,
+    queues: Vec<Value>,
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
@@ -43,6 +44,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         }
         answer => answer?,
     };
+    let sources: Vec<Value> = api.list(&format!("/v1/sources?{}", query([("tenant", tenant)]))).await?;
     let report = Report {
         ready: true,
         paused: api.get::<Value>("/v1/retention").await?["paused"] == true,
@@ -52,6 +54,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
             actors => Some(actors?),
         },
         unhealthy_targets: api.targets(tenant).await?.map(|targets| targets.iter().filter_map(unhealthy).collect()),
+        queues: sources.iter().filter(|source| source["health"].is_object()).map(queue).collect(),
     };
     let printed = if options.format.json { output::json(&report) } else { print(&api.base, &report) };
     let down = report.actors.iter().flatten().filter(|actor| actor["state"] == "down");
@@ -74,7 +77,19 @@ fn unhealthy(target: &Value) -> Option<Value> {
     })
 }
 
-fn print(base: &str, Report { paused, stats, actors, unhealthy_targets, .. }: &Report) -> anyhow::Result<()> {
+fn queue(source: &Value) -> Value {
+    let health = &source["health"];
+    json!({
+        "source": source["id"],
+        "provider": source["provider"],
+        "health": health["status"],
+        "since": health["since"],
+        "cause": health["cause"],
+        "warning": source["warning"],
+    })
+}
+
+fn print(base: &str, Report { paused, stats, actors, unhealthy_targets, queues, .. }: &Report) -> anyhow::Result<()> {
     output::line(format_args!("The gateway at {base} is ready, at log position {}.\n", plain(&stats["head"])))?;
     if *paused {
         output::line("SENDING AND RETENTION ARE PAUSED, after a restore or a repair, until `hookledger resume`.\n")?;
@@ -94,6 +109,10 @@ fn print(base: &str, Report { paused, stats, actors, unhealthy_targets, .. }: &R
         }
         output::line("")?;
         table.print()?;
+    }
+    if !queues.is_empty() {
+        output::line("")?;
+        Table::print_fields(&["source", "provider", "health", "since", "cause", "warning"], queues)?;
     }
     output::line("")?;
     match unhealthy_targets.as_deref() {

@@ -9,17 +9,17 @@ use tempfile::TempDir;
 use super::senders::*;
 use crate::support::*;
 
-struct SmallDisk(TempDir);
+pub struct SmallDisk(pub TempDir);
 
 impl SmallDisk {
-    fn mount() -> Self {
+    pub fn mount() -> Self {
         let folder = TempDir::new().unwrap();
         let status = Command::new("mount").args(["-t", "tmpfs", "-o", "size=48m", "tmpfs"]).arg(folder.path()).status();
         assert!(status.unwrap().success(), "cannot mount a tmpfs");
         Self(folder)
     }
 
-    fn fill(&self) {
+    pub fn fill(&self) {
         let mut ballast = File::options().create(true).append(true).open(self.0.path().join("ballast")).unwrap();
         let error = std::iter::repeat_with(|| ballast.write_all(&[1; 4096])).find_map(Result::err).unwrap();
         assert_eq!(error.kind(), ErrorKind::StorageFull);

@@ -2,7 +2,7 @@
 
 mod duplicates;
 mod durability;
-mod full_disk;
+pub mod full_disk;
 mod limits;
 mod operating;
 mod ordinary;

@@ -51,6 +51,7 @@ pub struct Credentials {
     pub(crate) url: Option<Hidden>,
     pub(crate) probe: Option<Hidden>,
     pub(crate) ca: Option<Hidden>,
+    pub(crate) client_cert: Option<Hidden>,
     /// A header's name and value.
     pub(crate) auth: Option<(String, Hidden)>,
 }

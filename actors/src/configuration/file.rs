@@ -76,6 +76,7 @@ impl Gateway {
                 // Another node may have declared them first, so no new version tells those who use the old ones.
                 self.verifiers.kits.prune(&Registry::default());
                 self.restart_duty();
+                self.queues.new_credentials.send_replace(());
             }
         }
         *kept = copy;

@@ -5,14 +5,12 @@ use std::sync::Arc;
 
 use hookledger_providers::{self as providers, Options, Settings, Trust, Verdict, Verified};
 use hookledger_schemas::command::Arrival;
-use hookledger_schemas::event::{Family, Received, Status, TrustMode};
-use hookledger_schemas::limits::CLEAR_ID_BYTES;
+use hookledger_schemas::event::TrustMode;
 use hookledger_schemas::registry::Account;
-use hookledger_schemas::{DeliveryId, Key, Text, Time, destination};
+use hookledger_schemas::{Key, Text, Time, destination};
 
 use super::kit::Kit;
-use super::{Door, Inbound, Reception};
-use crate::sealed::Envelope;
+use super::{Admitted, Door, Inbound, Reception, Sealed};
 use crate::{Gateway, Ledger, Result, clock};
 
 pub(super) enum Checked {
@@ -52,7 +50,7 @@ fn seal(
     options: &Options,
     mut verified: Verified,
     now: Time,
-) -> Result<(Box<Arrival>, Vec<Vec<u8>>)> {
+) -> Result<Sealed> {
     let (source, provider) = (&door.source.settings, door.provider);
     let (registry, account) =
         (gateway.registry(), Account { installation: verified.installation, owner: verified.owner.take() });
@@ -60,37 +58,35 @@ fn seal(
         gateway.take_from_rate(&registry, tenant, now)?;
     }
 
-    let id = verified.external_id.as_deref();
-    let is_sealed = |id: &&str| provider.sender_chooses_ids || id.len() > CLEAR_ID_BYTES || !providers::is_plain_id(id);
-    let envelope = envelope(inbound, provider.redactor(options), id.filter(is_sealed), &account);
-    let (sealed, parts) = gateway.ledger.seal_request(&envelope, &inbound.body)?;
-    let received = Received {
-        delivery: DeliveryId::default(),
-        source: inbound.source.clone(),
-        provider: provider.name.into(),
-        family: Family::Webhook,
+    let redact = provider.redactor(options);
+    let headers = inbound.headers.iter().map(|(name, value)| {
+        let redacted = redact(name.as_str(), value.as_bytes());
+        (name.as_str().into(), redacted.map_or_else(|| String::from_utf8_lossy(value.as_bytes()), Cow::Borrowed))
+    });
+    let admitted = Admitted {
+        source: &inbound.source,
+        source_version: door.source.version,
+        provider: provider.name,
         trust_mode: trust_mode(verified.trust),
-        verified: verified.trust == Trust::Signed,
-        verify_detail: verified.verify_detail.into(),
-        status: Status::Pending,
-        external_id: id.filter(|id| !is_sealed(id)).map(Into::into),
-        id_is_sealed: envelope.external_id.is_some(),
-        event_type: verified.event_type.as_deref().map(Into::into),
-        action: verified.action.as_deref().map(Into::into),
-        payload_size: inbound.body.len() as u64,
-        sealed,
+        external_id: verified.external_id.as_deref(),
+        is_id_private: provider.sender_chooses_ids,
         dedup_key: dedup_key(&gateway.ledger, door, inbound, &verified, &account),
-        key_last_used: None,
-        nonce: verified
-            .nonce
-            .as_ref()
-            .map(|nonce| gateway.ledger.key("nonce", &[inbound.source.as_bytes(), nonce.as_bytes()])),
-        signed_at: verified.signed_timestamp,
-        secret_version: verified.secret_index.and_then(|index| kit.secret_versions.get(index)).cloned(),
-        traceparent: inbound.traceparent.clone(),
+        verify_detail: verified.verify_detail.into(),
+        event_type: verified.event_type.as_deref(),
+        account,
+        address: Some(inbound.address),
+        headers: headers.collect(),
+        query: providers::redact_query(inbound.request().query()),
+        body: &inbound.body,
     };
-    let is_known_type = kit.known_events.allows(received.event_type.as_deref());
-    let arrival = Box::new(Arrival { received, source_version: door.source.version, account, is_known_type });
+    let (mut arrival, parts) = admitted.seal(&gateway.ledger, kit)?;
+    let received = &mut arrival.received;
+    received.action = verified.action.as_deref().map(Into::into);
+    received.nonce =
+        verified.nonce.map(|nonce| gateway.ledger.key("nonce", &[inbound.source.as_bytes(), nonce.as_bytes()]));
+    received.signed_at = verified.signed_timestamp;
+    received.secret_version = verified.secret_index.and_then(|index| kit.secret_versions.get(index)).cloned();
+    received.traceparent = inbound.traceparent.clone();
     Ok((arrival, parts))
 }
 
@@ -102,26 +98,6 @@ fn trust_mode(trust: Trust) -> TrustMode {
     }
 }
 
-fn envelope<'a>(
-    inbound: &'a Inbound,
-    redact: impl Fn(&str, &[u8]) -> Option<&'static str>,
-    external_id: Option<&'a str>,
-    account: &'a Account,
-) -> Envelope<'a> {
-    let headers = inbound.headers.iter().map(|(name, value)| {
-        let redacted = redact(name.as_str(), value.as_bytes());
-        (name.as_str().into(), redacted.map_or_else(|| String::from_utf8_lossy(value.as_bytes()), Cow::Borrowed))
-    });
-    Envelope {
-        salt: hookledger_store::random(),
-        headers: headers.collect(),
-        query: providers::redact_query(inbound.request().query()),
-        source_ip: inbound.address,
-        external_id: external_id.map(Cow::Borrowed),
-        account: Cow::Borrowed(account),
-    }
-}
-
 fn dedup_key(ledger: &Ledger, door: &Door, inbound: &Inbound, verified: &Verified, account: &Account) -> Option<Key> {
     // GitHub gives one id to every hook that an event goes to, so on a shared source the account is part of the key.
     let holder = match account.installation {
@@ -130,11 +106,7 @@ fn dedup_key(ledger: &Ledger, door: &Door, inbound: &Inbound, verified: &Verifie
     };
     let (source, provider, holder) = (inbound.source.as_bytes(), door.provider.name.as_bytes(), holder.as_bytes());
     match (&verified.external_id, &verified.fingerprint) {
-        (Some(id), _) => {
-            let mut key = ledger.key("delivery id", &[source, provider, holder, id.as_bytes()]);
-            key.0[..8].copy_from_slice(&ledger.id_digest(id));
-            Some(key)
-        }
+        (Some(id), _) => Some(ledger.dedup_key(&[source, provider, holder], id)),
         (None, Some(fingerprint)) => Some(ledger.key("signed body", &[source, provider, holder, fingerprint])),
         (None, None) => None,
     }

@@ -63,6 +63,16 @@ impl Gateway {
         self.record_rejection(source, rejection, hint).await;
     }
 
+    /// Accounts for a broker's message that goes to the dead letters.
+    pub(crate) async fn reject_large_message(&self, source: &str) {
+        let (rejection, has_budget) =
+            (Rejection::LARGE_MESSAGE, self.floods.rejections.lock().has_budget(clock::now()));
+        if has_budget {
+            tracing::warn!(source, reason = rejection.reason, "rejected a message");
+        }
+        self.record_rejection(source, rejection, has_budget.then(|| rejection.hint.into())).await;
+    }
+
     /// Writes its log line, if there is budget to tell of it by itself.
     pub(super) fn logs_rejection(
         &self,

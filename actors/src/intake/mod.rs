@@ -1,6 +1,7 @@
 //! A webhook's way from the HTTP layer to the log, and its answer.
 
 mod amazon;
+mod arrival;
 mod checking;
 mod floods;
 mod hints;
@@ -13,6 +14,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use arrival::{Admitted, Sealed};
 use bytes::Bytes;
 pub(crate) use floods::Floods;
 use futures_util::future::OptionFuture;
@@ -23,7 +25,7 @@ use hookledger_schemas::settings::{AUTO_PROVIDER, Source};
 use hookledger_schemas::{DeliveryId, Text};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, Method};
-pub(crate) use kit::Kits;
+pub(crate) use kit::{Kit, Kits};
 use verifier::Verdict;
 pub(crate) use verifier::{Verifier, Verifiers};
 
@@ -86,6 +88,9 @@ impl Rejection {
     pub const TOO_LARGE: Self = Self::new(413, "too_large", "Send less, or raise the source's `max_body`.");
     pub const TOO_SLOW: Self = Self::new(408, "too_slow", "The body did not arrive in time. Check the network.");
     pub const INCOMPLETE: Self = Self::new(400, "incomplete_body", "The connection ended before the body did.");
+    const QUEUE_SOURCE: Self = Self::new(404, "queue_source", "This source reads a broker, and takes no webhooks.");
+    const LARGE_MESSAGE: Self =
+        Self::new(413, "too_large", "The message is with the broker's dead letters. Raise the source's `max_body`.");
     const USED_NONCE: Self = Self::new(401, "used_nonce", "Sign each request, and each retry, with a new nonce.");
     const ID_CONFLICT: Self = Self::new(409, "id_conflict", "This id came before with another body. Use a new id.");
 
@@ -104,6 +109,9 @@ impl Gateway {
     pub fn door(&self, source: &str, headers: &HeaderMap) -> std::result::Result<Door, Rejection> {
         let registry = self.registry();
         let source = registry.sources.get(source).ok_or(Rejection::UNKNOWN_SOURCE)?;
+        if source.settings.broker().is_some() {
+            return Err(Rejection::QUEUE_SOURCE);
+        }
         let provider = match source.settings.provider.as_str() {
             AUTO_PROVIDER => Some(hookledger_providers::detect(headers)),
             name => hookledger_providers::find(name),

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use hookledger_providers::Provider;
 use hookledger_schemas::command::Command;
 use hookledger_schemas::delivery::Delivery;
-use hookledger_schemas::event::Status;
+use hookledger_schemas::event::{Status, Variant};
 use hookledger_schemas::limits::VARIANTS;
+use hookledger_schemas::{Key, Position};
 
 use super::verifier::Seen;
 use super::{Inbound, Reception, Rejection};
@@ -48,8 +49,7 @@ impl Gateway {
         let (Seen { first, own, parts, nonce, kit }, inbound) = (seen, inbound.clone());
         let (first, likeness) = self
             .blocking(move |gateway| {
-                let first = gateway.ledger.projections.delivery(first)?;
-                let first = first.ok_or_else(|| Error::unavailable("the dedup index names a missing delivery"))?;
+                let first = gateway.first_at(first)?;
                 compare(&gateway.ledger, &first, &inbound.body).map(|likeness| (first, likeness))
             })
             .await?;
@@ -57,12 +57,37 @@ impl Gateway {
             return Ok(Reception::Refused(Rejection::ID_CONFLICT));
         }
         let variant = (likeness != Likeness::Known && first.variants.len() < VARIANTS).then_some(own);
-        let is_requeued = first.status() == Status::Failed && first.erased.is_none();
-        let changes_something = variant.is_some() || nonce.is_some() || is_requeued;
-        if changes_something || !self.floods.counts_duplicate(&first) {
-            let parts = if variant.is_some() { parts } else { Vec::new() };
-            self.journal.command(Command::Repeat { delivery: first.id, variant, nonce }, parts, &kit.by).await?;
+        if let Some(repeat) = self.repeat_of(&first, variant, nonce) {
+            self.journal.command(repeat, if variant.is_some() { parts } else { Vec::new() }, &kit.by).await?;
         }
         Ok(Reception::Stored { id: first.id, is_duplicate: true })
+    }
+
+    /// A message's dedup key covers its body, so there is nothing to compare.
+    pub(crate) async fn repeat_messages(self: &Arc<Self>, firsts: Vec<Position>, by: &str) -> Result<()> {
+        if firsts.is_empty() {
+            return Ok(());
+        }
+        let repeats = self.blocking(move |gateway| {
+            let repeat = |first| gateway.first_at(first).map(|first| gateway.repeat_of(&first, None, None)).transpose();
+            firsts.into_iter().filter_map(repeat).collect()
+        });
+        self.journal.commands(repeats.await?, by).await.map(drop)
+    }
+
+    fn first_at(&self, position: Position) -> Result<Arc<Delivery>> {
+        let first = self.ledger.projections.delivery(position)?;
+        first.ok_or_else(|| Error::unavailable("the dedup index names a missing delivery"))
+    }
+
+    /// None when it changes nothing and has been counted with a flood.
+    fn repeat_of(&self, first: &Delivery, variant: Option<Variant>, nonce: Option<Key>) -> Option<Command> {
+        let is_requeued = first.status() == Status::Failed && first.erased.is_none();
+        let changes_something = variant.is_some() || nonce.is_some() || is_requeued;
+        (changes_something || !self.floods.counts_duplicate(first)).then_some(Command::Repeat {
+            delivery: first.id,
+            variant,
+            nonce,
+        })
     }
 }

@@ -31,6 +31,8 @@ type Reply = Box<dyn FnOnce(Result<Answers>, Vec<Vec<u8>>) + Send>;
 pub(crate) struct Proposal {
     pub commands: SmallVec<[Command; 1]>,
     pub parts: Vec<Vec<u8>>,
+    /// In a run each command has sealed parts of its own, and the first that is declined is the last to be decided.
+    pub run: Vec<Vec<Vec<u8>>>,
     pub by: Text,
     urgency: Urgency,
     reply: Option<Reply>,
@@ -44,7 +46,7 @@ impl Proposal {
         urgency: Urgency,
         reply: impl FnOnce(Result<Answers>, Vec<Vec<u8>>) + Send + 'static,
     ) -> Self {
-        Self { commands, parts, by, urgency, reply: Some(Box::new(reply)) }
+        Self { commands, parts, run: Vec::new(), by, urgency, reply: Some(Box::new(reply)) }
     }
 
     pub fn answer(&mut self, outcome: Result<Answers>) {
@@ -53,8 +55,12 @@ impl Proposal {
         }
     }
 
+    pub fn parts_of(&mut self, command: usize) -> &mut Vec<Vec<u8>> {
+        self.run.get_mut(command).unwrap_or(&mut self.parts)
+    }
+
     fn bytes(&self) -> usize {
-        self.parts.iter().map(Vec::len).sum()
+        self.parts.iter().chain(self.run.iter().flatten()).map(Vec::len).sum()
     }
 }
 

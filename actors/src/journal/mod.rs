@@ -65,11 +65,29 @@ impl Journal {
         by: &str,
         urgency: Urgency,
     ) -> Result<Answers> {
+        self.submit(commands, parts, Vec::new(), by, urgency).await
+    }
+
+    /// Commands that must land in order, each with its sealed parts. The answers end at the first that is declined.
+    pub async fn propose_run(&self, commands: Vec<Command>, run: Vec<Vec<Vec<u8>>>, by: &str) -> Result<Answers> {
+        self.submit(commands, Vec::new(), run, by, Urgency::Now).await
+    }
+
+    async fn submit(
+        &self,
+        commands: Vec<Command>,
+        parts: Vec<Vec<u8>>,
+        run: Vec<Vec<Vec<u8>>>,
+        by: &str,
+        urgency: Urgency,
+    ) -> Result<Answers> {
         let permit = self.permits.clone().acquire_owned().await;
         let (sender, answers) = oneshot::channel();
-        self.inbox.push(Proposal::new(commands.into(), parts, by.into(), urgency, move |outcome, _| {
+        let mut proposal = Proposal::new(commands.into(), parts, by.into(), urgency, move |outcome, _| {
             drop((sender.send(outcome), permit));
-        }));
+        });
+        proposal.run = run;
+        self.inbox.push(proposal);
         answers.await.map_err(Error::unavailable)?
     }
 

@@ -36,8 +36,8 @@ struct Decided {
     changes: Changes,
     entries: Vec<Entry>,
     answers: Vec<Answers>,
-    /// Which proposal lent its sealed parts to which entry.
-    loans: Vec<(usize, usize)>,
+    /// Which proposal lent the sealed parts of which command to which entry.
+    loans: Vec<(usize, usize, usize)>,
 }
 
 impl Writer {
@@ -73,8 +73,8 @@ impl Writer {
             // An answer that comes with no event must not rest on a stale state either: an empty append checks the head.
             let is_idle = entries.is_empty() && is_current && !has_turn;
             let appended = if is_idle { Ok(()) } else { self.append(gateway, head, &entries, space) };
-            for (proposal, entry) in loans {
-                batch[proposal].parts = std::mem::take(&mut entries[entry].parts);
+            for (proposal, command, entry) in loans {
+                *batch[proposal].parts_of(command) = std::mem::take(&mut entries[entry].parts);
             }
             match appended {
                 Ok(()) => {
@@ -200,17 +200,23 @@ fn decide(gateway: &Gateway, batch: &mut [Proposal]) -> Result<Decided> {
     let mut answers = Vec::with_capacity(batch.len());
     let (now, node) = (clock::now(), gateway.cluster.node);
     for (index, proposal) in batch.iter_mut().enumerate() {
-        let execute =
-            |command| draft.execute(command, &Occasion { by: &proposal.by, now, random: fastrand::u32(..), node });
-        answers.push(proposal.commands.iter().map(execute).collect::<std::result::Result<Answers, _>>()?);
-        for event in &draft.events()[entries.len()..] {
-            let mut parts = Vec::new();
-            if event.data.has_sealed_parts() {
-                loans.push((index, entries.len()));
-                parts = std::mem::take(&mut proposal.parts);
+        let mut own = Answers::with_capacity(proposal.commands.len());
+        for at in 0..proposal.commands.len() {
+            let occasion = Occasion { by: &proposal.by, now, random: fastrand::u32(..), node };
+            own.push(draft.execute(&proposal.commands[at], &occasion)?);
+            for event in &draft.events()[entries.len()..] {
+                let mut parts = Vec::new();
+                if event.data.has_sealed_parts() {
+                    loans.push((index, at, entries.len()));
+                    parts = std::mem::take(proposal.parts_of(at));
+                }
+                entries.push(Entry { line: event.to_line(), parts });
             }
-            entries.push(Entry { line: event.to_line(), parts });
+            if own[at].is_err() && !proposal.run.is_empty() {
+                break;
+            }
         }
+        answers.push(own);
     }
     Ok(Decided { changes: draft.finish(), entries, answers, loans })
 }

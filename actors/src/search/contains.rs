@@ -37,10 +37,11 @@ impl Term {
     }
 
     fn is_in_envelope(&self, scanner: &mut Scanner, envelope: &Envelope) -> bool {
-        let address = envelope.source_ip.to_string();
+        let address = envelope.source_ip.map(|address| address.to_string()).unwrap_or_default();
         let headers = envelope.headers.iter().flat_map(|(name, value)| [name.as_ref(), ": ", value.as_ref(), "\n"]);
         let rest = [&*envelope.query, "\n", &address, "\n", envelope.external_id.as_deref().unwrap_or_default()];
-        self.address == Some(envelope.source_ip) || scanner.finds(headers.chain(rest).collect::<String>().as_bytes())
+        (self.address.is_some() && self.address == envelope.source_ip)
+            || scanner.finds(headers.chain(rest).collect::<String>().as_bytes())
     }
 
     /// What can be read of a damaged request is still searched.

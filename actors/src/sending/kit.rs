@@ -200,7 +200,7 @@ fn describe(headers: &mut HeaderMap, job: &Job, envelope: &Envelope, traceparent
         ("hookledger-external-id", delivery.external_id.as_deref().or(envelope.external_id.as_deref())),
         ("hookledger-source", Some(&delivery.source)),
         ("hookledger-event", delivery.event_type.as_deref()),
-        ("hookledger-family", Some(hookledger_schemas::event::Family::Webhook.word())),
+        ("hookledger-family", Some(delivery.trust_mode.family().word())),
         ("hookledger-trust", Some(delivery.trust_mode.word())),
         ("hookledger-verified", Some(if delivery.is_verified() { "true" } else { "false" })),
         ("hookledger-verify-detail", Some(&delivery.verify_detail)),

@@ -28,7 +28,7 @@ pub(crate) struct Channel {
     limits: Limits,
     appetite: Appetite,
     heard: mpsc::UnboundedReceiver<Heard>,
-    /// Why the subscription ended. It is told once everything heard before has been read.
+    /// Why the subscription ended. It is told once everything heard before has been settled.
     ending: Option<Failure>,
     /// The bodies of those that are too large.
     held: VecDeque<Option<Bytes>>,
@@ -80,7 +80,7 @@ impl Port for Channel {
     }
 
     async fn read(&mut self, patience: Patience) -> Result<Vec<Item>> {
-        if let Some(failure) = self.ending.take() {
+        if let Some(failure) = self.ending.take_if(|_| patience == Patience::Poll) {
             return Err(failure);
         }
         let (mut heard, mut bodies) = (Vec::new(), Vec::new());

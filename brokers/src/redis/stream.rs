@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use hookledger_schemas::Text;
-use hookledger_schemas::settings::Sameness;
+use hookledger_schemas::command::Sameness;
 use redis::aio::MultiplexedConnection;
 use redis::streams::{StreamPendingCountReply, StreamPendingReply};
 use redis::{Cmd, Value, cmd, pipe};

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use client::Client;
 use futures_util::future::try_join_all;
 use hookledger_schemas::Text;
-use hookledger_schemas::settings::Sameness;
+use hookledger_schemas::command::Sameness;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

@@ -1,7 +1,7 @@
 //! Whether a verified request is a new delivery, and whose.
 
 use super::{Decided, Decision, Stop, existing};
-use crate::command::{Answer, Arrival, Declined};
+use crate::command::{Answer, Arrival, Declined, Sameness};
 use crate::draft::{Draft, Occasion};
 use crate::event::{Data, Duplicated, Received, Status, Variant};
 use crate::limits::{CLOCK_SKEW, NONCE_WINDOW, VARIANTS};
@@ -36,7 +36,13 @@ pub(super) fn receive(state: &Draft, arrival: &Arrival, occasion: &Occasion) -> 
         check_nonce(state, &received.source, received.nonce, occasion.now)?;
     }
     if let Some(first) = first {
-        return Ok(Decision::nothing().answering(Answer::Seen(first.position)));
+        let is_same = match arrival.sameness {
+            Sameness::Certain | Sameness::Likely => true,
+            Sameness::Never => false,
+        };
+        if is_same {
+            return Ok(Decision::nothing().answering(Answer::Seen(first.position)));
+        }
     }
 
     let tenant = destination(registry, &received.source, source, &arrival.account);

@@ -10,7 +10,7 @@ mod target;
 mod tenant;
 mod token;
 
-pub use queue::{Broker, End, EventFrom, Feed, Sameness};
+pub use queue::{Broker, End, Feed};
 pub use retention::{Lifetime, Retention};
 pub use route::{Patterns, Route};
 pub use secret::{Confidential, Several};

@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Confidential, Invalid, Retention, Several, check_name, yes};
+use super::{Confidential, End, Invalid, Retention, Several, check_name, yes};
 use crate::limits::{BODY, DEDUP_WINDOW, LARGEST_BODY};
 use crate::{DEFAULT_TENANT, Size, Span, Text};
 
@@ -11,7 +11,7 @@ pub const OPEN_PROVIDER: &str = "open";
 /// The sources that `POST /webhook` chooses from, whose names no tenant may take.
 pub const BUILT_IN_SOURCES: [&str; 3] = ["github", "gitea", "custom"];
 
-/// Where webhooks come in: `POST /webhook/{id}`.
+/// Where webhooks come in, at `POST /webhook/{id}`, or a broker that is read.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Source {
@@ -90,6 +90,48 @@ pub struct Source {
     /// The ARN of the Amazon SNS topic.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub topic: Option<String>,
+    /// The broker's, for a queue source.
+    #[serde(default, skip_serializing)]
+    #[schema(value_type = Option<String>, write_only)]
+    pub url: Option<Confidential>,
+    /// The broker's private CA, as PEM.
+    #[serde(default, skip_serializing)]
+    #[schema(value_type = Option<String>, write_only)]
+    pub ca: Option<Confidential>,
+    /// A certificate for the broker and its key, as PEM.
+    #[serde(default, skip_serializing)]
+    #[schema(value_type = Option<String>, write_only)]
+    pub client_cert: Option<Confidential>,
+    /// A Redis or NATS stream.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stream: Option<Text>,
+    /// A Redis list.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub list: Option<Text>,
+    /// A Redis pub/sub channel, which loses what is sent while the gateway is not listening.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub channel: Option<Text>,
+    /// An AMQP queue.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queue: Option<Text>,
+    /// A filter on a NATS stream.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subject: Option<Text>,
+    /// The consumer group, or the durable consumer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<Text>,
+    /// The field of a Redis stream's entry that is the body.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub body_field: Option<Text>,
+    /// The end of a Redis list that is read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pop: Option<End>,
+    /// Of an SQS queue.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub region: Option<Text>,
+    /// How long a message stays with a reader that has died.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub redeliver_after: Option<Span>,
 }
 
 impl Source {
@@ -126,7 +168,7 @@ impl Source {
 
     /// Whether it is disabled until it has a secret.
     pub fn needs_secret(&self) -> bool {
-        !self.provider.eq_ignore_ascii_case(OPEN_PROVIDER) && self.topic.is_none()
+        !self.provider.eq_ignore_ascii_case(OPEN_PROVIDER) && self.topic.is_none() && self.broker().is_none()
     }
 
     /// The tenant that may see and change it. A shared source belongs to the deployment.
@@ -160,6 +202,6 @@ impl Source {
         {
             Invalid::unless(span != Some(Span(0)), field, "must be more than zero")?;
         }
-        Ok(())
+        self.check_queue_settings(id)
     }
 }

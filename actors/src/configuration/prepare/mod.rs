@@ -1,5 +1,6 @@
 //! Checks one object by itself and parts its credentials from its settings. It needs no ledger, so `check` uses it too.
 
+mod queue;
 mod source;
 mod target;
 
@@ -8,6 +9,7 @@ use hookledger_schemas::DEFAULT_TENANT;
 use hookledger_schemas::command::Object;
 use hookledger_schemas::event::{Origin, Saved};
 use hookledger_schemas::settings::{Invalid, Route, Tenant, check_name};
+pub(crate) use queue::access_of;
 pub use source::provider_settings;
 pub(crate) use source::{KnownEvents, known_events};
 

@@ -5,7 +5,7 @@ use hookledger_schemas::Span;
 use hookledger_schemas::command::Object;
 use hookledger_schemas::settings::{AUTO_PROVIDER, Invalid, Source};
 
-use super::{Prepared, saved};
+use super::{Prepared, queue, saved};
 use crate::configuration::credentials::{Credentials, Resolver};
 
 impl Prepared {
@@ -18,6 +18,13 @@ impl Prepared {
     ) -> Result<Self, Invalid> {
         settings.provider = settings.provider.to_ascii_lowercase().into();
         settings.settle(id)?;
+        known_events(&settings)?;
+        if let Some(broker) = settings.broker() {
+            let credentials = queue::credentials(broker, &mut settings, resolver, kept)?;
+            return Ok(Self { object: Object::Source(saved(id, settings)), credentials });
+        }
+        // A broker's secret does not become a sender's.
+        let kept = kept.filter(|kept| kept.url.is_none());
         let provider = match settings.provider.as_str() {
             // The three that it chooses from take the same settings and secrets.
             AUTO_PROVIDER => providers::detect(&Default::default()),
@@ -35,7 +42,6 @@ impl Prepared {
             check_url(url, true).map_err(|error| Invalid::new("public_url", error))?;
             Invalid::unless(!url.contains(['?', '#']), "public_url", "leave out the query, which each request brings")?;
         }
-        known_events(&settings)?;
 
         // The journal decides by these, and knows nothing of providers.
         settings.dedup_window = settings.dedup_window.or(provider.dedup_seconds.map(Span::seconds));

@@ -1,1 +1,0 @@
-//! The actors that read brokers.
