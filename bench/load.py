@@ -50,7 +50,7 @@ class Running:
 
 def _prepared(payload: Payload) -> bytes:
     headers = {"Host": LOOPBACK, "Content-Length": len(payload.body), "X-GitHub-Delivery": "{id}", **payload.headers}
-    lines = ["POST /webhook HTTP/1.1", *(f"{name}: {value}" for name, value in headers.items()), "", ""]
+    lines = [f"POST {payload.path} HTTP/1.1", *(f"{name}: {value}" for name, value in headers.items()), "", ""]
     return "\r\n".join(lines).encode() + payload.body + b"\0"
 
 

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import report
 from plan import QUICK, Plan, Sizes
-from rows import features, forwarding, full, ingest, postgres, pressure, proof
+from rows import features, forwarding, full, ingest, postgres, pressure, proof, providers
 from system import BENCH, BenchError, output_of, require, temporary_folder
 
 ROWS: dict[str, Callable[[Plan], Iterator[report.Result | report.Timing]]] = {
@@ -25,6 +25,7 @@ ROWS: dict[str, Callable[[Plan], Iterator[report.Result | report.Timing]]] = {
     "small": ingest.small_bodies,
     "slow-sync": ingest.slow_syncs,
     "single": ingest.one_connection,
+    "providers": providers.rates,
     "full": full.rate,
     "queries": full.queries,
     "crash": full.crash,
@@ -48,6 +49,7 @@ ADJUSTABLE = {
     "fill": "deliveries in the full ledger",
     "backlog": "deliveries waiting for the dead target",
     "tenants": "idle tenants",
+    "providers": "providers compared with GitHub",
 }
 
 

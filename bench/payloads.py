@@ -48,7 +48,7 @@ Object = dict[str, Any]
 
 class Payload:
     def __init__(self, event: str, body: bytes, secret: str = SECRET) -> None:
-        self.event, self.body = event, body
+        self.event, self.body, self.path = event, body, "/webhook"
         self.headers = {
             "User-Agent": "GitHub-Hookshot/7f3c1b2",
             "Content-Type": "application/json",

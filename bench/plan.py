@@ -26,9 +26,12 @@ class Sizes:
     history: int = 20_000
     large_megabytes: int = 25
     samples: int = 500
+    providers: int = 1_000
 
 
-QUICK = Sizes(rounds=1, seconds=1, fill=2_000, backlog=500, tenants=20, history=300, large_megabytes=1, samples=10)
+QUICK = Sizes(
+    rounds=1, seconds=1, fill=2_000, backlog=500, tenants=20, history=300, large_megabytes=1, samples=10, providers=3
+)
 
 
 @dataclass

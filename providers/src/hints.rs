@@ -7,7 +7,7 @@ use crate::algorithm::Algorithm;
 use crate::attempt::Attempt;
 use crate::encoding::{Encoding, KeyEncoding};
 use crate::place::header_names;
-use crate::{Options, Provider, Refusal, Request, Secret, Settings, Verified, all};
+use crate::{Options, Provider, Refusal, Request, Secret, Settings, Verified, all, spell_places};
 
 /// Each mistake that is tried takes a pass over the body, so a longer body gets only the general hint.
 pub const MAX_EXPLAINED_BYTES: usize = 256 << 10;
@@ -36,8 +36,13 @@ impl Provider {
         let inquiry = Inquiry { provider: self, request: *request, settings: timeless, now };
         let found = match refusal {
             _ if request.body.len() > MAX_EXPLAINED_BYTES => None,
+            _ if self.greeting.is_some_and(|greet| greet(&Attempt::new(*request, *settings, now)).is_some()) => {
+                Some(format!("The handshake does not match the source's settings. {}", self.setup))
+            }
             Refusal::StaleTimestamp => inquiry.skew(settings.tolerance_seconds),
-            Refusal::MissingSignature | Refusal::MissingToken => inquiry.other_provider().or_else(|| inquiry.absence()),
+            Refusal::MissingSignature | Refusal::MissingToken => {
+                inquiry.other_provider().or_else(|| Some(inquiry.absence()))
+            }
             Refusal::MalformedSignature => inquiry.format().or_else(|| inquiry.other_provider()),
             Refusal::WrongSignature | Refusal::WrongToken => (inquiry.former_secret(former))
                 .or_else(|| inquiry.secret_text())
@@ -113,10 +118,10 @@ impl Inquiry<'_> {
         })
     }
 
-    fn absence(&self) -> Option<String> {
+    fn absence(&self) -> String {
         let options = &self.settings.options;
         let proof = self.provider.check_for(options, self.settings.secrets.first()).proof(options);
-        Some(format!("The request has nothing in `{proof}`. {}", self.provider.setup))
+        format!("The request has nothing in `{}`. {}", spell_places(proof).join("` or `"), self.provider.setup)
     }
 
     fn former_secret(&self, former: &[Secret]) -> Option<String> {

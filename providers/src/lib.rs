@@ -39,6 +39,7 @@ pub use json::text_at;
 pub use labels::{MAX_LABEL_BYTES, is_label, is_plain_id};
 pub use message::{CannotSign, Message};
 pub use options::{BadSetting, Options};
+pub use place::spell_places;
 pub use provider::{Evidence, Provider, Trust, Verdict, Verified};
 pub use redact::{REDACTED, redact_header, redact_query};
 pub use refusal::Refusal;

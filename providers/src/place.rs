@@ -27,3 +27,14 @@ pub(crate) fn places(text: &str) -> impl Iterator<Item = Place<'_>> {
 pub(crate) fn header_names(text: &str) -> impl Iterator<Item = &str> {
     places(text).filter_map(|place| if let Place::Header(name) = place { Some(name) } else { None })
 }
+
+/// Each place as a person would write it.
+pub fn spell_places(text: &str) -> Vec<String> {
+    let spell = |place| match place {
+        Place::Header(text) | Place::Body(text) => text.to_owned(),
+        Place::Query(name) => format!("?{name}="),
+        Place::Bearer => "authorization: Bearer".into(),
+        Place::Basic => "authorization: Basic".into(),
+    };
+    places(text).map(spell).collect()
+}

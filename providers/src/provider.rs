@@ -84,6 +84,8 @@ pub struct Provider {
     /// The headers that a handler needs, besides those of the id, the event type and the action. Never a signature.
     pub(crate) forwarded: &'static str,
     pub(crate) sample_event: &'static str,
+    /// What else the provider's library needs before it takes a request.
+    pub(crate) sample_headers: &'static [(&'static str, &'static str)],
     /// A sample's body from its event type and id, where one that has only those two would not do.
     pub(crate) sample_body: Option<fn(&str, &str) -> String>,
 }

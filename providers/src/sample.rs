@@ -25,7 +25,7 @@ impl Provider {
         let content_type = HeaderValue::from_static(if is_form { body::FORM_TYPE } else { "application/json" });
         let mut message =
             Message { url: String::new(), headers: HeaderMap::from_iter([(CONTENT_TYPE, content_type)]), body };
-        for (alternatives, value) in [(id_places, id), (event_places, event)] {
+        for (alternatives, value) in [(id_places, id), (event_places, event)].iter().chain(self.sample_headers) {
             let place = places(alternatives).next().filter(|place| !is_given || matches!(place, Place::Header(_)));
             place.map(|place| message.put(place, value));
         }

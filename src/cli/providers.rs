@@ -1,6 +1,6 @@
 //! `hookledger providers`
 
-use hookledger_providers::{Options, Provider};
+use hookledger_providers::{Options, Provider, spell_places};
 use serde_json::{Value, json};
 
 use super::output::{self, Format, Table, remark};
@@ -20,8 +20,6 @@ pub fn run(format: Format) -> anyhow::Result<()> {
 fn describe(provider: &Provider) -> Value {
     let ((trust, verify_detail), (evidence, checked_against)) =
         (provider.trust_and_detail(), provider.evidence.word_and_source());
-    let places =
-        |text: &'static str| text.split('|').map(str::trim).filter(|place| !place.is_empty()).collect::<Vec<_>>();
     let (id, event_type) = provider.id_and_event(&Options::default());
     json!({
         "name": provider.name,
@@ -31,9 +29,9 @@ fn describe(provider: &Provider) -> Value {
         "evidence": evidence,
         "checked_against": checked_against,
         "setup": provider.setup,
-        "proof": places(provider.proof(&Options::default())),
-        "id": places(id),
-        "event_type": places(event_type),
+        "proof": spell_places(provider.proof(&Options::default())),
+        "id": spell_places(id),
+        "event_type": spell_places(event_type),
         "tolerance_seconds": provider.tolerance(),
         "signs_url": provider.signs_url(&Options::default()),
         "settings": provider.settings,

@@ -48,6 +48,7 @@ pub(super) const ROWS: &[Provider] = &[
             | x-shopify-sub-topic | x-shopify-name | shopify-shop-domain | shopify-api-version | shopify-event-id \
             | shopify-triggered-at | shopify-handle | shopify-resource-id",
         sample_event: "orders/create",
+        sample_headers: &[("x-shopify-shop-domain", "example.myshopify.com"), ("x-shopify-api-version", "2026-01")],
         evidence: Sdk("@shopify/shopify-api"),
         setup: "The secret is the app's client secret or, for a store's own webhooks, the key shown under Settings, \
             Notifications, Webhooks.",

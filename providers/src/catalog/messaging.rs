@@ -172,6 +172,7 @@ pub(super) const ROWS: &[Provider] = &[
         }),
         forwarded: "twitch-eventsub-subscription-version",
         sample_event: "stream.online",
+        sample_headers: &[("twitch-eventsub-message-type", "notification")],
         evidence: Docs("the source code of Twitch's own simulator"),
         setup: "Choose a secret of 10 to 100 characters, and give it with the URL as the subscription's `transport`.",
         ..ROW

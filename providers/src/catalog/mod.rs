@@ -63,6 +63,7 @@ const ROW: Provider = Provider {
     needs_json: false,
     forwarded: "",
     sample_event: "sample",
+    sample_headers: &[],
     sample_body: None,
 };
 

@@ -1,6 +1,10 @@
 mod bodies;
 mod catalog;
+mod configured;
+mod docs;
 mod fields;
+mod hints;
+mod oddities;
 mod recorded;
 mod redaction;
 mod signatures;

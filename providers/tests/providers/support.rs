@@ -84,6 +84,17 @@ impl Case {
         self.row().verify(&self.request(), &self.settings(), self.now)
     }
 
+    #[track_caller]
+    pub fn hint(&self) -> String {
+        self.row().explain(
+            self.refusal().unwrap(),
+            &self.request(),
+            &self.settings(),
+            &[Secret::new("former")],
+            self.now,
+        )
+    }
+
     /// The body of a handshake's reply.
     #[track_caller]
     pub fn answer(&self) -> Result<String, Refusal> {

@@ -85,3 +85,6 @@ async fn get(url: String) -> Result<Bytes> {
         status => Err(Error::unavailable(status)),
     }
 }
+
+#[cfg(test)]
+mod tests;
