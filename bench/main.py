@@ -17,7 +17,7 @@ from pathlib import Path
 
 import report
 from plan import QUICK, Plan, Sizes
-from rows import features, forwarding, full, ingest, postgres, pressure, proof, providers
+from rows import features, forwarding, full, ingest, postgres, pressure, proof, providers, search
 from system import BENCH, BenchError, output_of, require, temporary_folder
 
 ROWS: dict[str, Callable[[Plan], Iterator[report.Result | report.Timing]]] = {
@@ -40,6 +40,8 @@ ROWS: dict[str, Callable[[Plan], Iterator[report.Result | report.Timing]]] = {
     "export": proof.exports,
     "proofs": proof.proofs,
     "payloads": proof.payload_checks,
+    "search": search.contains,
+    "as-of": search.as_of,
     "features": features.timings,
 }
 ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
