@@ -9,6 +9,7 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use hookledger_actors::configuration::random_secret;
 use hookledger_actors::keys::Keeper;
+use hookledger_actors::recovery::{LOG_FOLDER, MANIFEST_FILE, PROJECTIONS_FOLDER};
 use hookledger_store::{EmbeddedOptions, EmbeddedStore, Keyring, Store, TornTail};
 use secrecy::SecretString;
 
@@ -22,6 +23,7 @@ const TOKEN_VARIABLE: &str = "HOOKLEDGER_ADMIN_TOKEN";
 pub const KEYRING_FILE: &str = "keyring";
 /// The public half of the checkpoint key, written by each start.
 pub const CHECKPOINT_KEY_FILE: &str = "checkpoint.pub";
+pub const IF_KEYS_ARE_LOST: &str = "If they are lost for good, see `hookledger repair --keys-lost`";
 const LOCK_FILE: &str = "lock";
 const TOKEN_FILE: &str = "admin.token";
 /// Written once the log has begun. It tells keys whose log is missing from keys that were provided beforehand.
@@ -53,11 +55,11 @@ pub struct Opened {
 
 impl Folders {
     pub fn log(&self) -> PathBuf {
-        self.data.join("log")
+        self.data.join(LOG_FOLDER)
     }
 
     pub fn projections(&self) -> PathBuf {
-        self.data.join("projections")
+        self.data.join(PROJECTIONS_FOLDER)
     }
 
     pub fn is_embedded(&self) -> bool {
@@ -99,6 +101,7 @@ impl Folders {
 
     /// Opens and locks the log in the data folder, or makes one. It asks nothing of the keys.
     pub fn open_embedded(&self) -> anyhow::Result<(Arc<dyn Store>, Option<TornTail>)> {
+        self.check_not_a_backup()?;
         if !EmbeddedStore::exists(&self.log()) {
             make_folder(&self.data)?;
         }
@@ -110,11 +113,41 @@ impl Folders {
         Ok((Arc::new(store), recovery.torn_tail))
     }
 
+    /// Using one in place would change it, and send again what was pending in it.
+    pub fn check_not_a_backup(&self) -> anyhow::Result<()> {
+        let data = self.data.display();
+        ensure!(
+            !self.data.join(MANIFEST_FILE).exists(),
+            "{data} is a backup: `hookledger restore` makes a ledger of it"
+        );
+        Ok(())
+    }
+
+    /// Makes what the keys folder lacks. A keyring that cannot be parsed is kept under another name, and the new one's
+    /// version follows `last_version`, so that no backup can take it for the one that it needs.
+    pub fn replace_lost_keys(&self, last_version: u32) -> anyhow::Result<()> {
+        let file = self.keys.join(KEYRING_FILE);
+        if !KeyringPlace(&self.keys).is_variable() {
+            if std::fs::read(&file).is_ok_and(|bytes| Keyring::parse(&String::from_utf8_lossy(&bytes)).is_err()) {
+                let aside = file.with_extension(format!("{}.damaged", uuid::Uuid::now_v7()));
+                std::fs::rename(&file, aside).with_context(|| format!("cannot rename {}", file.display()))?;
+            }
+            let mut keyring = Keyring::generate();
+            while keyring.newest() <= last_version {
+                let older = keyring.add_version()? - 1;
+                keyring.split_off(older);
+            }
+            make_folder(&self.keys)?;
+            write_unless_there(&file, &keyring.to_text())?;
+        }
+        self.make_keys()
+    }
+
     /// With the retired versions. It writes nothing.
     pub fn keyring(&self) -> anyhow::Result<Keyring> {
         let (data, keys) = (self.log_place(), self.keys.display());
         KeyringPlace(&self.keys).whole()?.with_context(|| {
-            format!("{data} holds a ledger, but its keyring is not in {keys}. Mount or restore the keys, or set {KEYRING_VARIABLE}")
+            format!("{data} holds a ledger, but its keyring is not in {keys}. Mount or restore the keys, or set {KEYRING_VARIABLE}. {IF_KEYS_ARE_LOST}")
         })
     }
 

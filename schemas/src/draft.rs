@@ -146,7 +146,10 @@ impl<'a> Draft<'a> {
             std::collections::hash_map::Entry::Occupied(entry) => entry.into_mut(),
             std::collections::hash_map::Entry::Vacant(entry) => {
                 let unknown = || StateError(format!("event {} is about the unknown delivery {id}", event.position));
-                let before = self.past.delivery(id.position())?.ok_or_else(unknown)?;
+                let before = match self.past.delivery(id.position())? {
+                    None if self.changes.registry.has_lost_events => return Ok(()),
+                    found => found.ok_or_else(unknown)?,
+                };
                 entry.insert(Revision { after: before.clone(), before: Some(before) })
             }
         };

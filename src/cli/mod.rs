@@ -20,6 +20,7 @@ mod pull_target;
 mod repair;
 mod replay;
 mod restore;
+mod resume;
 mod send;
 mod show;
 mod status;
@@ -27,9 +28,11 @@ mod tail;
 mod verify;
 
 use clap::{Parser, Subcommand};
+use hookledger_actors::OpenError;
+use hookledger_store::SealError::{MissingDigestKey, MissingKeyringVersion, WrongKeyring};
 
 use crate::config::ConfigArgument;
-use crate::folders::Folders;
+use crate::folders::{Folders, IF_KEYS_ARE_LOST};
 use crate::serve;
 
 /// A self-hosted gateway for inbound webhooks, with an append-only ledger.
@@ -82,6 +85,8 @@ enum Command {
     Restore(restore::Options),
     /// Get a damaged ledger receiving again
     Repair(repair::Options),
+    /// Let sending and retention go on after a restore or a repair
+    Resume(resume::Options),
     /// Copy a stopped ledger into another store
     Migrate(migrate::Options),
     /// Make PostgreSQL's tables as their owner, and let another role serve from them
@@ -113,6 +118,7 @@ impl Arguments {
             Command::Backup(options) => backup::run(options).await,
             Command::Restore(options) => restore::run(options).await,
             Command::Repair(options) => repair::run(options).await,
+            Command::Resume(options) => resume::run(options).await,
             Command::Migrate(options) => migrate::run(options).await,
             Command::Grant(options) => grant::run(options),
             Command::Rebuild(folders) => offline::rebuild(&folders),
@@ -135,5 +141,8 @@ pub fn report(error: anyhow::Error) -> i32 {
         return 0;
     }
     output::remark(format_args!("hookledger: {error:#}"));
+    if let Some(OpenError::Keys(WrongKeyring | MissingKeyringVersion(_) | MissingDigestKey)) = error.downcast_ref() {
+        output::remark(format_args!("Mount the right keys. {IF_KEYS_ARE_LOST}."));
+    }
     if error.is::<BadUsage>() { 2 } else { 1 }
 }

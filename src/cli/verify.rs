@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
 use hookledger_actors::evidence::{CheckError, check_ledger, checkpoint_key};
+use hookledger_actors::recovery::{MANIFEST_FILE, Manifest};
 use hookledger_proof::{Checkpoint, Coverage, Fault, Proven, PublicKey, check_bundle, check_export, check_proof};
 use hookledger_store::{EmbeddedSnapshot, StoreError};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -152,11 +153,19 @@ fn ledger(folders: &Folders, pinned: Option<PublicKey>, checkpoints: &[PathBuf])
     let report = check_ledger(&store, keyring, &held, &mut |position| bar.set_position(position));
     bar.finish_and_clear();
     let report = report.map_err(as_fault)?;
+    if folders.is_embedded() && folders.data.join(MANIFEST_FILE).exists() {
+        Manifest::read(&folders.data)?.check(&report.coverage)?;
+    }
     let mut lines = describe("ledger", &report.coverage);
     let bytes = indicatif::DecimalBytes(report.payload_bytes);
     lines.push(format!("Payloads: {} checked ({bytes}), {} erased on record.", report.payloads, report.erased));
     if report.still_stored > 0 {
         lines.push(format!("Erased on record, and still stored until the gateway runs: {}.", report.still_stored));
+    }
+    if report.events_lost + report.payloads_lost > 0 {
+        let events = counted(report.events_lost, "event", "events");
+        let payloads = counted(report.payloads_lost, "payload", "payloads");
+        lines.push(format!("The ledger is not whole: repairs record the loss of {events} and {payloads}."));
     }
     Passed::new(lines, &report)
 }

@@ -74,7 +74,7 @@ impl fmt::Display for KeyId {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum StoreError {
-    #[error("the log is damaged: {}: {detail}", file.display())]
+    #[error("the log is damaged: {}: {detail}. Put the file back as it was, or see `hookledger repair`", file.display())]
     Damaged { file: PathBuf, detail: String },
     #[error("sealed part {} of event {} is damaged", .0.slot, .0.position)]
     DamagedPart(PartId),

@@ -72,6 +72,7 @@ const TABLE: &[(&str, &str, &str, &str, u16)] = &[
     ("DELETE /v1/deliveries/{id}/payload", "erased", "", OWNERS, 204),
     ("GET /v1/retention", "", "", READERS, 200),
     ("POST /v1/retention/confirm-clock", "", "", "operator", 200),
+    ("POST /v1/resume", "", "", "operator", 200),
     ("GET /v1/holds", "", "", "operator auditor", 200),
     ("POST /v1/holds", "", r#"{"filter":{"source":"none"},"reason":"a case"}"#, "operator", 201),
     ("GET /v1/holds/{id}", "hold", "", "operator auditor", 200),

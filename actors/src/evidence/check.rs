@@ -47,6 +47,9 @@ pub struct LedgerReport {
     pub erased: u64,
     /// Bodies whose erasure is on record, and which are still there: the gateway destroys them when it next runs.
     pub still_stored: u64,
+    /// What repairs have put on record as lost.
+    pub events_lost: u64,
+    pub payloads_lost: u64,
 }
 
 pub fn checkpoint_key(store: &Arc<dyn Store>, keyring: Keyring) -> Result<PublicKey> {
@@ -188,6 +191,11 @@ struct Tally {
     registry: Registry,
     flawed: PartSet,
     recorded: PartSet,
+    /// The positions whose parts repairs have recorded as lost.
+    lost: RoaringTreemap,
+    events_lost: u64,
+    /// The first stand-in for a lost event that no repair has followed yet.
+    unrecorded: Option<Position>,
     bodiless: RoaringTreemap,
     payloads: u64,
     payload_bytes: u64,
@@ -215,6 +223,15 @@ impl Tally {
         for (position, slot) in event.data.erases() {
             self.recorded.entry(slot).or_default().insert(position);
         }
+        match &event.data {
+            Data::EventLost(_) => _ = self.unrecorded.get_or_insert(event.position),
+            Data::LedgerRepaired(repaired) => {
+                self.unrecorded = None;
+                self.events_lost += repaired.events_lost.iter().map(|own| own.positions().count() as u64).sum::<u64>();
+                self.lost.extend(repaired.parts_lost_before(event.position));
+            }
+            _ => {}
+        }
     }
 
     /// For each slot, the parts that are not to be had and whose erasure the log does not account for.
@@ -222,6 +239,7 @@ impl Tally {
         let mut left = self.flawed.clone();
         for (slot, positions) in &mut left {
             self.recorded.get(slot).into_iter().for_each(|recorded| *positions -= recorded);
+            *positions -= &self.lost;
         }
         // A note that is out of use is erased first, and that is put on record afterwards.
         if let Some(notes) = left.get_mut(&NOTE_SLOT) {
@@ -233,6 +251,9 @@ impl Tally {
 
     fn finish(mut self, checker: &Checker) -> Result<LedgerReport> {
         let coverage = std::mem::take(&mut self.history).finish()?;
+        if let Some(position) = self.unrecorded {
+            return Err(Fault::at(position, "the event is lost, and no repair records that").into());
+        }
         let still_stored = self.recorded.get(&BODY_SLOT).map_or(0, |recorded| {
             self.flawed.get(&BODY_SLOT).map_or(recorded.len(), |flawed| recorded.difference_len(flawed))
         });
@@ -250,7 +271,9 @@ impl Tally {
             let events = left.into_values().fold(RoaringTreemap::new(), |all, own| all | own).len();
             return Err(checker.explain(position, slot, events - 1)?.into());
         }
-        let Self { payloads, payload_bytes, bodiless, .. } = self;
-        Ok(LedgerReport { coverage, payloads, payload_bytes, erased: bodiless.len(), still_stored })
+        let Self { payloads, payload_bytes, bodiless, events_lost, recorded, .. } = self;
+        let erased = recorded.get(&BODY_SLOT).map_or(0, |recorded| bodiless.intersection_len(recorded));
+        let payloads_lost = bodiless.len() - erased;
+        Ok(LedgerReport { coverage, payloads, payload_bytes, erased, still_stored, events_lost, payloads_lost })
     }
 }

@@ -12,6 +12,7 @@ mod witness;
 pub use bundle::Bundle;
 pub use check::{CheckError, LedgerReport, check_ledger, checkpoint_key};
 pub(crate) use notary::Notary;
+pub(crate) use parts::{Flaw, check_parts};
 pub(crate) use rounds::run;
 pub use rounds::{SHORTEST_INTERVAL, Schedule};
 pub use stored::{EXPORT_PIECE_EVENTS, as_export, first_contradicted_checkpoint, newest_checkpoint};

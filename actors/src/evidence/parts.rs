@@ -9,7 +9,7 @@ use crate::sealed::salt_of;
 const READ_BYTES: u64 = 2 << 20;
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Flaw {
+pub(crate) enum Flaw {
     #[error("it has been erased, and the log records no erasure")]
     Erased,
     #[error("it is not in the store, and the log records no erasure")]
@@ -21,7 +21,7 @@ pub(super) enum Flaw {
 }
 
 #[derive(Default)]
-pub(super) struct Findings {
+pub(crate) struct Findings {
     /// Bodies that were found sound.
     pub payloads: u64,
     pub payload_bytes: u64,
@@ -40,7 +40,7 @@ pub(super) fn payload_of(data: &Data) -> Option<Variant> {
 }
 
 /// An error means that the store is away, which says nothing about the parts.
-pub(super) fn check_parts(store: &dyn Store, sealer: &Sealer, events: &[Event]) -> Result<Findings, StoreError> {
+pub(crate) fn check_parts(store: &dyn Store, sealer: &Sealer, events: &[Event]) -> Result<Findings, StoreError> {
     let (mut findings, mut bytes) = (Findings::default(), 0_u64);
     let groups = events.split_inclusive(|event| {
         bytes = bytes.saturating_add(payload_of(&event.data).map_or(0, |payload| payload.payload_size));

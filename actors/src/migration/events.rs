@@ -4,8 +4,10 @@ use hookledger_proof::Frontier;
 use hookledger_schemas::Position;
 use hookledger_schemas::event::{Data, Event};
 use hookledger_store::{Entry, Part, PartId, Record, Space, Store, StoreError};
+use roaring::RoaringTreemap;
 
 use super::{CopyError, Damage, EVENTS_PER_READ, Result};
+use crate::recovery::parts_accounted_for;
 
 /// Well under the 1 MiB that some KurrentDB servers take in one append.
 const BATCH_LINE_BYTES: usize = 512 << 10;
@@ -26,6 +28,8 @@ struct Copier<'a> {
     tree: Frontier,
     skipped_parts: u64,
     has_met_erasure: bool,
+    /// Looked for only once a part cannot be read.
+    accounted_for: Option<RoaringTreemap>,
 }
 
 /// Appends the events that follow `tree`. Returns the tree of all, and how many parts were skipped.
@@ -36,7 +40,8 @@ pub(super) fn copy(
     damage: Damage,
     progress: &mut dyn FnMut(Position),
 ) -> Result<(Frontier, u64)> {
-    let mut copier = Copier { source, destination, damage, tree, skipped_parts: 0, has_met_erasure: true };
+    let mut copier =
+        Copier { source, destination, damage, tree, skipped_parts: 0, has_met_erasure: true, accounted_for: None };
     // A part may have been erased since the head was read, and then the copy needs the event that says so.
     while std::mem::take(&mut copier.has_met_erasure) {
         let head = source.head().map_err(CopyError::Source)?;
@@ -91,11 +96,18 @@ impl Copier<'_> {
         Ok(())
     }
 
+    /// Whether the log records the part's erasure or loss.
+    fn is_accounted_for(&mut self, id: PartId) -> Result<bool> {
+        let known = self.accounted_for.take().map_or_else(|| parts_accounted_for(self.source), Ok);
+        Ok(self.accounted_for.insert(known.map_err(CopyError::Source)?).contains(id.position))
+    }
+
     /// None stand for an erased part.
     fn bytes_of(&mut self, id: PartId, part: std::result::Result<Part, StoreError>) -> Result<Vec<u8>> {
         match part {
             Ok(Part::Stored(bytes)) => return Ok(bytes),
             Ok(Part::Erased) => self.has_met_erasure = true,
+            Ok(Part::Missing) | Err(StoreError::DamagedPart(_)) if self.is_accounted_for(id)? => {}
             Ok(Part::Missing) | Err(StoreError::DamagedPart(_)) => match self.damage {
                 Damage::Stop => return Err(CopyError::LostPart(id.position)),
                 Damage::Skip => self.skipped_parts += 1,
