@@ -32,6 +32,7 @@ pub(crate) struct Stream {
     key: Text,
     group: Text,
     birthmark: Text,
+    is_replaced: bool,
     body_field: Option<Text>,
     limits: Limits,
     appetite: Appetite,
@@ -80,6 +81,7 @@ impl Stream {
             key: key.clone(),
             group: group.clone(),
             birthmark,
+            is_replaced: false,
             body_field,
             limits,
             appetite: Appetite::new(),
@@ -92,10 +94,15 @@ impl Stream {
     /// Runs a command that gives entries, and makes sure that they are from the stream that was opened.
     async fn fetch(&mut self, command: Cmd) -> Result<Value> {
         let mut both = pipe();
-        both.add_command(list_groups(&self.key)).add_command(command);
-        let (groups, answer): (Groups, Value) = both.query_async(&mut self.connection).await?;
-        let is_same = birthmark(&groups).as_ref() == Some(&self.birthmark);
-        if is_same { Ok(answer) } else { Err(Failure::new("the stream was made again")) }
+        // Afterwards, since a read that blocks may be answered from a stream that was made meanwhile.
+        both.add_command(command).add_command(list_groups(&self.key));
+        let (answer, groups): (Value, Groups) = both.query_async(&mut self.connection).await?;
+        self.is_replaced = birthmark(&groups).as_ref() != Some(&self.birthmark);
+        self.check_not_replaced().map(|()| answer)
+    }
+
+    fn check_not_replaced(&self) -> Result<()> {
+        if self.is_replaced { Err(Failure::new("the stream was made again")) } else { Ok(()) }
     }
 
     async fn read_group(&mut self, after: &str, patience: Patience) -> Result<Vec<Entry>> {
@@ -192,6 +199,8 @@ impl Port for Stream {
         for fields in settled.iter().filter_map(|(_, fields)| fields.as_ref()) {
             cmd("XADD").arg(dead_letters(&self.key)).arg("*").arg(fields).exec_async(&mut self.connection).await?;
         }
+        // In a new stream the same ids may be pending, and stand for entries that are not stored.
+        self.check_not_replaced()?;
         Ok(self.acknowledge(settled.iter().map(|(id, _)| id)).exec_async(&mut self.connection).await?)
     }
 }
