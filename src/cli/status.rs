@@ -44,7 +44,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         }
         answer => answer?,
     };
-    let sources: Vec<Value> = api.list(&format!("/v1/sources?{}", query([("tenant", tenant)]))).await?;
+    let mut sources: Vec<Value> = api.list("/v1/sources").await?;
+    sources.retain(|source| tenant.is_none_or(|tenant| source["tenant"] == tenant));
     let report = Report {
         ready: true,
         paused: api.get::<Value>("/v1/retention").await?["paused"] == true,
