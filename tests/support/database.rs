@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::LazyLock;
 
+use hookledger_stand_in::S3;
+
 use super::kurrentdb::Kurrent;
 
 /// Names the store of every gateway whose test is not about the embedded store's files.
 const STORE_VARIABLE: &str = "HOOKLEDGER_TEST_STORE";
+const KURRENTDB_AND_S3: &str = "kurrentdb+s3";
 
 /// The environment that points a gateway at a log.
 pub type Log = BTreeMap<String, String>;
@@ -41,10 +44,16 @@ pub fn start_database() -> Box<dyn Database> {
 fn start_chosen(is_safe_from_harm: bool) -> Box<dyn Database> {
     match chosen_store().as_deref() {
         Some("kurrentdb") => Box::new(Kurrent::start(false, is_safe_from_harm)),
-        Some("kurrentdb+s3") => Box::new(Kurrent::start(true, is_safe_from_harm)),
+        Some(KURRENTDB_AND_S3) => Box::new(Kurrent::start(true, is_safe_from_harm)),
         None | Some("postgres") => Box::new(hookledger_throwaway_postgres::Server::running()),
         Some(other) => panic!("{STORE_VARIABLE} names no store: {other}"),
     }
+}
+
+/// For every command of a run that uses S3, whatever its test does to the environment: a client without credentials
+/// would ask the machine's metadata service for some.
+pub fn s3_variables() -> impl Iterator<Item = (&'static str, String)> {
+    chosen_store().filter(|name| name == KURRENTDB_AND_S3).into_iter().flat_map(|_| S3::shared().variables())
 }
 
 /// Empty for the embedded store.

@@ -90,7 +90,10 @@ impl Gateway {
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_hookledger"));
         command.args(arguments).current_dir(self.home.path()).env_clear().stdin(Stdio::null());
-        command.env("HOOKLEDGER_URL", format!("http://{}", self.admin)).envs(&self.env);
+        command
+            .env("HOOKLEDGER_URL", format!("http://{}", self.admin))
+            .envs(super::database::s3_variables())
+            .envs(&self.env);
         command
     }
 

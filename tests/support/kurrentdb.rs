@@ -31,13 +31,11 @@ impl Database for Kurrent {
     }
 
     fn new_log(&self) -> Log {
-        let mut log = vec![("HOOKLEDGER_STORE", with_new_stream(&self.url))];
-        match &self.folders {
-            Some(folders) => log.push(("HOOKLEDGER_SEALED", folders.path().join(fresh_id()).display().to_string())),
-            None => log
-                .extend(S3::shared().variables().into_iter().chain([("HOOKLEDGER_SEALED", S3::shared().new_place())])),
-        }
-        log.into_iter().map(|(name, value)| (name.into(), value)).collect()
+        let sealed = match &self.folders {
+            Some(folders) => folders.path().join(fresh_id()).display().to_string(),
+            None => S3::shared().new_place(),
+        };
+        [("HOOKLEDGER_STORE".into(), with_new_stream(&self.url)), ("HOOKLEDGER_SEALED".into(), sealed)].into()
     }
 
     fn crash(&self) {
