@@ -186,11 +186,14 @@ impl<'a> Draft<'a> {
     }
 
     pub(crate) fn delivery(&self, id: DeliveryId) -> Result<Option<Arc<Delivery>>, StateError> {
-        let found = match self.changes.deliveries.get(&id.position()) {
-            Some(revision) => Some(revision.after.clone()),
-            None => self.past.delivery(id.position())?,
-        };
-        Ok(found.filter(|delivery| delivery.id == id))
+        Ok(self.delivery_at(id.position())?.filter(|delivery| delivery.id == id))
+    }
+
+    pub(crate) fn delivery_at(&self, position: Position) -> Result<Option<Arc<Delivery>>, StateError> {
+        match self.changes.deliveries.get(&position) {
+            Some(revision) => Ok(Some(revision.after.clone())),
+            None => self.past.delivery(position),
+        }
     }
 
     pub(crate) fn sighting(&self, key: Key) -> Result<Option<Sighting>, StateError> {

@@ -37,7 +37,8 @@ pub(super) fn receive(state: &Draft, arrival: &Arrival, occasion: &Occasion) -> 
     }
     if let Some(first) = first {
         let is_same = match arrival.sameness {
-            Sameness::Certain | Sameness::Likely => true,
+            Sameness::Certain => true,
+            Sameness::Likely => state.delivery_at(first.position)?.is_some_and(|first| first.key_last_used.is_none()),
             Sameness::Never => false,
         };
         if is_same {
