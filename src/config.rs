@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail};
+use hookledger_actors::apps;
 use hookledger_actors::configuration::{Prepared, Resolver};
 use hookledger_actors::evidence::{SHORTEST_INTERVAL, Schedule};
 use hookledger_schemas::command::{Declined, Object};
 use hookledger_schemas::settings::{
-    AUTO_PROVIDER, BUILT_IN_SOURCES, Confidential, Invalid, Retention, Route, Several, Source, Target, TargetKind,
+    AUTO_PROVIDER, App, BUILT_IN_SOURCES, Confidential, Invalid, Retention, Route, Several, Source, Target, TargetKind,
     Tenant, check_name,
 };
 use hookledger_schemas::{DEFAULT_TENANT, Span, check_declarations};
@@ -16,6 +17,8 @@ use ipnet::IpNet;
 use secrecy::SecretString;
 use serde::Deserialize;
 use toml::de::DeTable;
+
+use crate::auth::settings::{SignIn, WrittenGitHub, WrittenOidc};
 
 pub const DEFAULT_FILE: &str = "hookledger.toml";
 const DEFAULT_ENVIRONMENT: &str = "prod";
@@ -35,6 +38,8 @@ struct Written {
     trusted_proxies: Several<String>,
     environment: Option<String>,
     retention: Option<Retention>,
+    github: WrittenGitHub,
+    oidc: BTreeMap<String, WrittenOidc>,
     checkpoints: Checkpoints,
     tenants: BTreeMap<String, Tenant>,
     sources: BTreeMap<String, Source>,
@@ -55,6 +60,7 @@ pub struct Site {
     pub public_url: Option<String>,
     pub admin_url: Option<String>,
     pub trusted_proxies: Vec<IpNet>,
+    pub sign_in: SignIn,
 }
 
 pub struct Config {
@@ -62,6 +68,7 @@ pub struct Config {
     pub environment: String,
     pub declared: Vec<Prepared>,
     pub retention: Retention,
+    pub github: apps::Settings,
     pub checkpoints: Schedule,
     pub warnings: Vec<String>,
     pub places: Places,
@@ -174,7 +181,8 @@ impl<'a> Document<'a> {
 
     fn read(&self) -> anyhow::Result<Config> {
         let mut written: Written = toml::from_str(self.text).map_err(|error| self.syntax(&error))?;
-        let site = site(&written).map_err(|invalid| self.invalid(&[], &invalid))?;
+        let mut site = site(&written).map_err(|invalid| self.invalid(&[], &invalid))?;
+        let github = self.providers(&mut written, &mut site.sign_in)?;
         let environment = written.environment.take().unwrap_or(DEFAULT_ENVIRONMENT.into());
         check_name("environment", &environment).map_err(|invalid| self.invalid(&[], &invalid))?;
         let checkpoints = schedule(&written).map_err(|invalid| self.invalid(&["checkpoints"], &invalid))?;
@@ -183,7 +191,21 @@ impl<'a> Document<'a> {
         let places = Places(places);
         let objects: Vec<Object> = declared.iter().map(|prepared| prepared.object.clone()).collect();
         check_declarations(&objects).map_err(|declined| places.explain(&declined))?;
-        Ok(Config { site, environment, declared, retention, checkpoints, warnings, places })
+        Ok(Config { site, environment, declared, github, retention, checkpoints, warnings, places })
+    }
+
+    fn providers(&self, written: &mut Written, sign_in: &mut SignIn) -> anyhow::Result<apps::Settings> {
+        let resolve = |reference: &Confidential| self.resolve(reference);
+        for (name, provider) in std::mem::take(&mut written.oidc) {
+            let read = provider
+                .read(&name, &Resolver(&resolve))
+                .map_err(|invalid| self.invalid(&["oidc", &name], &invalid))?;
+            sign_in.oidc.insert(name, read);
+        }
+        let read = std::mem::take(&mut written.github).read(&Resolver(&resolve));
+        let (github, client) = read.map_err(|invalid| self.invalid(&["github"], &invalid))?;
+        sign_in.github_client = client;
+        Ok(github)
     }
 
     /// Each object with its place, in an order in which none comes before one that it names.
@@ -233,14 +255,34 @@ fn check_secrets(secrets: &Option<Several<Confidential>>) -> Result<(), Invalid>
 
 fn source_from_variable(name: &str, resolver: &Resolver) -> anyhow::Result<Option<(Prepared, String)>> {
     let variable = format!("{}_WEBHOOK_SECRET", name.to_ascii_uppercase());
-    if std::env::var_os(&variable).is_none() {
+    let app = (name == "github").then(app_from_variables).transpose()?.flatten();
+    if std::env::var_os(&variable).is_none() && app.is_none() {
         return Ok(None);
     }
     let secret = Some(Several(vec![Confidential::Env(variable.clone())]));
-    match Prepared::source(name, Source { shared: true, secret, ..Source::new(name, DEFAULT_TENANT) }, resolver, None) {
+    match Prepared::source(
+        name,
+        Source { shared: true, secret, app, ..Source::new(name, DEFAULT_TENANT) },
+        resolver,
+        None,
+    ) {
         Ok(prepared) => Ok(Some((prepared, variable))),
+        Err(invalid) if invalid.field == "app" => bail!("GITHUB_APP_ID and GITHUB_PRIVATE_KEY: {}", invalid.cause),
         Err(invalid) => bail!(invalid.cause),
     }
+}
+
+fn app_from_variables() -> anyhow::Result<Option<Box<App>>> {
+    let given =
+        |name: &str| std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
+    let Some(id) = given("GITHUB_APP_ID") else { return Ok(None) };
+    let client_id = given("GITHUB_CLIENT_ID");
+    Ok(Some(Box::new(App {
+        id: id.parse().ok().context("GITHUB_APP_ID must be the App's number, not its name or client id")?,
+        client_secret: client_id.as_ref().map(|_| Confidential::Env("GITHUB_CLIENT_SECRET".into())),
+        client_id,
+        private_key: Some(Confidential::Env("GITHUB_PRIVATE_KEY".into())),
+    })))
 }
 
 fn site(written: &Written) -> Result<Site, Invalid> {
@@ -260,6 +302,7 @@ fn site(written: &Written) -> Result<Site, Invalid> {
         public_url: base("public_url", &written.public_url)?,
         admin_url: base("admin_url", &written.admin_url)?,
         trusted_proxies: written.trusted_proxies.0.iter().map(network).collect::<Result<_, _>>()?,
+        sign_in: SignIn::default(),
     })
 }
 

@@ -34,9 +34,9 @@ pub async fn handle(node: Arc<Node>, request: Request<Incoming>, peer: SocketAdd
         return probe;
     }
     let path = request.uri().path();
-    let source: Text = match path.strip_suffix('/').unwrap_or(path).strip_prefix("/webhook") {
-        Some("") => hookledger_providers::detect(request.headers()).name.into(),
-        Some(rest) if rest.starts_with('/') => rest[1..].to_ascii_lowercase().into(),
+    let named: Option<Text> = match path.strip_suffix('/').unwrap_or(path).strip_prefix("/webhook") {
+        Some("") => None,
+        Some(rest) if rest.starts_with('/') => Some(rest[1..].to_ascii_lowercase().into()),
         _ => return Problem::new(404, "not_found", "webhooks go to /webhook or /webhook/{source}").into_response(),
     };
     let gateway = match node.gateway().await {
@@ -45,6 +45,13 @@ pub async fn handle(node: Arc<Node>, request: Request<Incoming>, peer: SocketAdd
     };
 
     let began = Instant::now();
+    let source = match named {
+        Some(source) => source,
+        None => match gateway.source_for(request.headers()).await {
+            Ok(source) => source,
+            Err(error) => return answer(None, Err(error)).1,
+        },
+    };
     let parent = request.headers().get(TRACEPARENT).and_then(|value| value.to_str().ok());
     let mut span = Span::server("POST /webhook/{source}", parent);
     let traceparent = span.traceparent(parent);

@@ -26,6 +26,18 @@ impl Problem {
         Self { r#type: "about:blank", title, status, code, detail: detail.to_string() }
     }
 
+    pub fn status(&self) -> StatusCode {
+        StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
+    }
+
+    pub fn code(&self) -> &'static str {
+        self.code
+    }
+
+    pub fn detail(&self) -> &str {
+        &self.detail
+    }
+
     pub fn not_found(what: &'static str) -> Self {
         Declined::NotFound(what).into()
     }
@@ -82,7 +94,7 @@ impl From<Error> for Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        let status = self.status();
         let content_type = [(CONTENT_TYPE, HeaderValue::from_static("application/problem+json"))];
         let mut response = (status, content_type, axum::Json(&self)).into_response();
         if status == StatusCode::SERVICE_UNAVAILABLE {

@@ -7,8 +7,10 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, ensure};
 use arc_swap::ArcSwap;
 use axum::response::{IntoResponse, Response};
-use hookledger_actors::configuration::token_hash;
+use hookledger_actors::clock;
+use hookledger_actors::configuration::{Hidden, token_hash};
 use hookledger_actors::keys::Keeper;
+use hookledger_actors::people::SETUP_LINK_TIME;
 use hookledger_actors::{Error, Gateway, Ledger, OpenError, SYSTEM};
 use hookledger_schemas::event::{Data, TornTailSetAside};
 use hookledger_schemas::{Digest, Span};
@@ -24,7 +26,7 @@ use tokio_util::sync::CancellationToken;
 use crate::config::{Config, ConfigArgument, Site};
 use crate::folders::{self, Folders, Opened};
 use crate::problem::Problem;
-use crate::{api, ingress, telemetry};
+use crate::{api, auth, ingress, telemetry};
 
 /// A request that comes during the start waits for it this long: GitHub allows ten seconds and never retries.
 const START_WAIT: Duration = Duration::from_secs(8);
@@ -74,7 +76,9 @@ pub struct Node {
     pub keeper: Arc<Keeper>,
     /// Set before the gateway is.
     pub admin_token: OnceLock<Digest>,
+    pub flows: auth::Limits,
     ingress: SocketAddr,
+    admin: SocketAddr,
 }
 
 impl Node {
@@ -105,6 +109,10 @@ impl Node {
         } else {
             Problem::unavailable("starting or stopping").into_response()
         })
+    }
+
+    pub fn admin_url(&self) -> String {
+        self.site.load().admin_url.clone().unwrap_or_else(|| local_url(self.admin))
     }
 
     /// Where a sender is to post this source's webhooks.
@@ -148,7 +156,9 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         bodies: BodyBudget::new(BodyLimits::default()),
         keeper: options.folders.keeper(),
         admin_token: OnceLock::new(),
+        flows: auth::Limits::default(),
         ingress: public.local_addr()?,
+        admin: admin_address,
     });
     let listeners = tokio::spawn(listen(node.clone(), public, admin, closed.clone()));
 
@@ -156,6 +166,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let admin_token = token_hash(folders::admin_token(&options.folders.keys)?.expose_secret());
     node.admin_token.get_or_init(|| admin_token);
     options.folders.claim_keys(ledger.identity.ledger);
+    let is_first_start = ledger.projections.head() == 1;
     let gateway = Gateway::start(ledger).await?;
     options.folders.publish_checkpoint_key(gateway.checkpoint_key());
     node.keeper.tend(&gateway).await?;
@@ -169,7 +180,11 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         Signals { terminate: signal(SignalKind::terminate())?, interrupt: signal(SignalKind::interrupt())?, hang_up };
     gateway.check_queue_sources().map_err(anyhow::Error::msg)?;
     gateway.start_sending().await?;
-    announce(&node, &gateway, &options.folders, admin_address);
+    let setup = match is_first_start {
+        true => Some(gateway.invite(None, None, clock::now() + SETUP_LINK_TIME, SYSTEM).await?.token),
+        false => None,
+    };
+    announce(&node, &gateway, &options.folders, setup);
     node.gateway.get_or_init(|| gateway.clone());
     node.started.cancel();
 
@@ -267,6 +282,7 @@ async fn take_up(node: &Node, gateway: &Arc<Gateway>, config: Config) -> anyhow:
     })?;
     gateway.schedule_checkpoints(config.checkpoints);
     node.site.store(Arc::new(config.site));
+    gateway.use_github(config.github);
     config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     for ((kind, tenant, id), _) in gateway.registry().file_objects().into_iter().filter(|(_, has_left)| *has_left) {
         let (kind, tenant, id) = (kind.word(), tenant.map(|tenant| tenant.as_str()), id.as_str());
@@ -314,11 +330,11 @@ async fn until_stop(
     }
 }
 
-fn announce(node: &Node, gateway: &Gateway, folders: &Folders, admin: SocketAddr) {
+fn announce(node: &Node, gateway: &Gateway, folders: &Folders, setup: Option<Hidden>) {
     const LISTED_SOURCES: usize = 10;
     let (identity, registry) = (&gateway.ledger.identity, gateway.registry());
     let whole = |path: &std::path::Path| std::path::absolute(path).unwrap_or(path.into()).display().to_string();
-    let api = node.site.load().admin_url.clone().unwrap_or_else(|| local_url(admin));
+    let api = node.admin_url();
     let log = if folders.is_embedded() { whole(&folders.log()) } else { "the store".into() };
     let mut lines = vec![
         format!("hookledger {} is ready", env!("CARGO_PKG_VERSION")),
@@ -328,6 +344,9 @@ fn announce(node: &Node, gateway: &Gateway, folders: &Folders, admin: SocketAddr
         format!("  back up   {log} and, apart from it, the keys: no payload opens without them"),
         format!("  API       {api} (token in {})", folders::admin_token_place(&folders.keys)),
     ];
+    lines.extend(
+        setup.map(|token| format!("  set up    {api}/auth/setup?token={} (once, within an hour)", token.expose())),
+    );
     let receiving = registry.sources.iter().filter(|(_, source)| registry.is_receiving(source));
     let (queues, open): (Vec<_>, Vec<_>) = receiving.partition(|(_, source)| source.settings.broker().is_some());
     lines.extend(queues.iter().map(|(id, source)| {
@@ -348,5 +367,5 @@ fn announce(node: &Node, gateway: &Gateway, folders: &Folders, admin: SocketAddr
     }
     // A closed standard output is no reason to drop webhooks.
     drop(std::io::Write::write_all(&mut std::io::stdout(), (lines.join("\n") + "\n").as_bytes()));
-    tracing::info!(ledger = %identity.ledger, ingress = %node.ingress, %admin, head = gateway.ledger.projections.head(), "ready");
+    tracing::info!(ledger = %identity.ledger, ingress = %node.ingress, admin = %node.admin, head = gateway.ledger.projections.head(), "ready");
 }

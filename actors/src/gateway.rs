@@ -10,6 +10,7 @@ use hookledger_schemas::{Position, Text};
 use ractor::Actor;
 use tokio::sync::{Notify, watch};
 
+use crate::apps::Apps;
 use crate::cluster::Cluster;
 use crate::configuration::Vault;
 use crate::erasing::Eraser;
@@ -32,6 +33,7 @@ pub struct Gateway {
     pub metrics: Metrics,
     pub cluster: Cluster,
     pub(crate) eraser: Eraser,
+    pub(crate) apps: Apps,
     pub(crate) notary: Notary,
     pub(crate) actors: Directory,
     pub(crate) journal: Journal,
@@ -53,6 +55,7 @@ impl Gateway {
         let gateway = Arc::new(Self {
             journal: Journal::new(&ledger),
             cluster: Cluster::new(&ledger),
+            apps: Apps::default(),
             eraser: Eraser::new(&ledger)?,
             notary: Notary::new(&ledger),
             ledger,
@@ -113,6 +116,11 @@ impl Gateway {
     /// The position up to which queries see the log, as it moves.
     pub fn follow(&self) -> watch::Receiver<Position> {
         self.journal.head.subscribe()
+    }
+
+    /// Marked whenever configuration, tokens or members change.
+    pub fn reconfigurations(&self) -> watch::Receiver<()> {
+        self.reconfigured.subscribe()
     }
 
     /// Returns once queries see every event that any node appended before the call.

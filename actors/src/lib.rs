@@ -1,5 +1,6 @@
 //! The supervisor and the actors: thin shells round the pure code, joined into a [`Gateway`].
 
+pub mod apps;
 pub mod clock;
 pub mod cluster;
 pub mod configuration;
@@ -13,6 +14,7 @@ pub mod keys;
 mod ledger;
 pub mod metrics;
 pub mod migration;
+pub mod people;
 pub mod queues;
 mod quotas;
 pub mod recovery;

@@ -28,6 +28,7 @@ pub struct Metrics {
     append_events: Histogram,
     pub(crate) append_failures: Counter,
     append_conflicts: Counter,
+    pub(crate) redeliveries: Counter,
     pub(crate) payloads_destroyed: Counter,
     pub(crate) erasure_failing: Gauge,
     clock_jumps: Gauge,
@@ -73,6 +74,7 @@ impl Metrics {
             append_seconds: add(all, "append_duration_seconds", "Writing and syncing one batch", seconds()),
             append_events: add(all, "append_events", "Events in one batch", sizes),
             append_failures: add(all, "append_failures", "Batches that failed or were in doubt", Counter::default()),
+            redeliveries: add(all, "redeliveries", "Missed webhooks that GitHub was asked for", Counter::default()),
             append_conflicts: add(
                 all,
                 "append_conflicts",

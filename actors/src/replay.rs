@@ -91,7 +91,7 @@ impl Gateway {
         Ok(Command::AdvanceReplay { id, after: replay.through, through, orders, last })
     }
 
-    fn replay_order(&self, delivery: &Delivery, to: Option<Reach>) -> Result<ReplayOrder> {
+    pub(crate) fn replay_order(&self, delivery: &Delivery, to: Option<Reach>) -> Result<ReplayOrder> {
         let (mut account, mut is_known_type) = (Account::default(), true);
         if delivery.status() == Status::Ignored {
             match self.ledger.envelope(delivery.into()) {

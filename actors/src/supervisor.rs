@@ -17,7 +17,7 @@ use utoipa::ToSchema;
 use crate::intake::Verifier;
 use crate::queues::{self, QueueActor};
 use crate::sending::TenantActor;
-use crate::{Gateway, Result, clock, cluster, erasing, evidence, ingest, journal, replay, watchdog};
+use crate::{Gateway, Result, apps, clock, cluster, erasing, evidence, ingest, journal, replay, watchdog};
 
 /// An actor is past its budget when it has ended this often within the window.
 const RESTART_BUDGET: usize = 20;
@@ -40,6 +40,8 @@ pub(crate) enum Role {
     Follower,
     Lease,
     Checkpoints,
+    Installations,
+    Recovery,
     Queues,
     Queue(Text),
     Tenant(Text),
@@ -57,6 +59,8 @@ impl Role {
             Self::Follower => "follower".into(),
             Self::Lease => "lease".into(),
             Self::Checkpoints => "checkpoints".into(),
+            Self::Installations => "installations".into(),
+            Self::Recovery => "recovery".into(),
             Self::Queues => "queues".into(),
             Self::Queue(source) => Text::of(format_args!("queue.{source}")),
             Self::Tenant(id) => Text::of(format_args!("tenant.{id}")),
@@ -86,6 +90,8 @@ impl Role {
             Self::Watchdog => |gateway| Box::pin(watchdog::run(gateway)),
             Self::Retention => |gateway| Box::pin(erasing::run(gateway)),
             Self::Follower => |gateway| Box::pin(journal::follow(gateway)),
+            Self::Installations => |gateway| Box::pin(apps::check_installations(gateway)),
+            Self::Recovery => |gateway| Box::pin(apps::recover(gateway)),
             Self::Lease => |gateway| Box::pin(cluster::run(gateway)),
             Self::Checkpoints => |gateway| Box::pin(evidence::run(gateway)),
             Self::Queues => |gateway| Box::pin(queues::run(gateway)),
@@ -256,6 +262,8 @@ impl Actor for Supervisor {
             Role::Replay,
             Role::Watchdog,
             Role::Retention,
+            Role::Installations,
+            Role::Recovery,
             Role::Checkpoints,
             Role::Queues,
         ];
@@ -350,7 +358,8 @@ impl Gateway {
             Role::Ingest => self.ledger.projections.unsaved_events() as u64,
             Role::Replay => self.registry().replays.running().count() as u64,
             Role::Retention => self.registry().erasures.running().count() as u64,
-            Role::Watchdog | Role::Follower | Role::Lease | Role::Checkpoints | Role::Queues => 0,
+            Role::Installations => self.registry().installations.unchecked.len() as u64,
+            Role::Recovery | Role::Watchdog | Role::Follower | Role::Lease | Role::Checkpoints | Role::Queues => 0,
             Role::Queue(source) => self.queue_health(source).held,
             Role::Tenant(id) => pending.get(id).copied().unwrap_or_default(),
         };

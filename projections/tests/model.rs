@@ -121,6 +121,7 @@ impl World {
         let (account, is_known_type) = (self.account(), self.random.u8(..10) > 0);
         Command::Receive(Box::new(Arrival {
             received,
+            installation: None,
             source_version: 2,
             account,
             is_known_type,

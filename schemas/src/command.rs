@@ -3,7 +3,7 @@
 use crate::event::{Abandoned, Assignment, Data, Kind, Reach, Received, Saved, Tried, Variant};
 use crate::registry::Account;
 use crate::settings::{Invalid, Quota, Retention, Route, Source, Target, Tenant};
-use crate::{DeliveryId, Key, Position, Text, Time};
+use crate::{DeliveryId, Digest, Key, Position, Text, Time};
 
 #[derive(Clone, Debug)]
 pub enum Command {
@@ -58,6 +58,18 @@ pub enum Command {
         now: Time,
     },
     AdvanceErasure(Box<ErasurePage>),
+    /// Uses up the invitation, or with no newcomer the setup link, whose token has this hash.
+    Redeem {
+        hash: Digest,
+        newcomer: Option<Newcomer>,
+    },
+    /// GitHub has said that the installation exists.
+    Bind {
+        installation: u64,
+        source: Text,
+        account: Option<String>,
+    },
+    Claim(Box<Claim>),
     /// Saves one object through the API, unless its version is no longer `replaces`, the one the caller was allowed to change.
     Save {
         object: Object,
@@ -97,6 +109,30 @@ pub struct Declaration {
     pub is_disputed: bool,
 }
 
+/// A person, and the name of the sealed part that says who they are.
+#[derive(Clone, Copy, Debug)]
+pub struct Newcomer {
+    pub person: Key,
+    pub sealed: Key,
+}
+
+#[derive(Clone, Debug)]
+pub struct Claim {
+    pub installation: u64,
+    pub source: Text,
+    /// None for a new one.
+    pub tenant: Option<Text>,
+    pub claimant: Newcomer,
+}
+
+/// What an `installation` event on a shared GitHub source says.
+#[derive(Clone, Debug)]
+pub struct InstallationNews {
+    pub id: u64,
+    pub action: Text,
+    pub account: Option<String>,
+}
+
 /// A request that a verifier has accepted, or a broker's message.
 #[derive(Clone, Debug)]
 pub struct Arrival {
@@ -104,6 +140,7 @@ pub struct Arrival {
     pub received: Received,
     /// The version of the source that it was verified under.
     pub source_version: Position,
+    pub installation: Option<Box<InstallationNews>>,
     pub account: Account,
     pub is_known_type: bool,
     pub sameness: Sameness,

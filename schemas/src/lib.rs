@@ -3,13 +3,16 @@
 //! Nothing here does I/O or reads a clock: time, randomness and stored state are arguments, so that live work and
 //! recovery run the same code.
 
+pub mod access;
 pub mod command;
+pub mod connections;
 mod decide;
 pub mod delivery;
 pub mod draft;
 pub mod event;
 pub mod flood;
 mod ids;
+pub mod installations;
 pub mod jobs;
 pub mod keeping;
 pub mod lease;

@@ -16,6 +16,9 @@ pub const TARGETS_PER_ROUTE: usize = 64;
 pub const RETRIES: usize = 100;
 /// The replays, and the erasures, kept for each tenant and for the deployment. The oldest that has ended makes room.
 pub const JOBS: usize = 100;
+/// For each tenant, and for the deployment.
+pub const MEMBERS: usize = 1000;
+pub const INVITATIONS: usize = 100;
 pub const HOLDS: usize = 1000;
 pub const REASON_BYTES: usize = 1024;
 /// Failed and unknown deliveries are kept at least this long unless `unresolved` is set.

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 
+use crate::access::Access;
+use crate::connections::Connections;
 use crate::event::{Data, Event, KeyringUse, Kind, LedgerCreated, Origin, Saved, TokenIssued, Withdrawn};
+use crate::installations::Installations;
 use crate::jobs::{JobState, Jobs};
 use crate::keeping::{Hold, Keeping};
 use crate::lease::Lease;
@@ -23,6 +26,11 @@ pub struct Registry {
     pub sources: OrdMap<Text, Arc<Entry<Source>>>,
     pub tokens: OrdMap<Digest, Arc<IssuedToken>>,
     pub keyring: KeyringUse,
+    pub access: Access,
+    /// The source of each GitHub App, by the App's id.
+    pub apps: OrdMap<u64, Text>,
+    pub installations: Installations,
+    pub connections: Connections,
     pub replays: Jobs,
     pub erasures: Jobs,
     pub keeping: Keeping,
@@ -211,6 +219,9 @@ impl Registry {
                 | DeliveryDuplicated(_)
                 | PayloadRead(_)
                 | PayloadsDestroyed(_)
+                | SignedIn(_)
+                | StateUsed(_)
+                | RedeliveryRequested(_)
                 | TornTailSetAside(_)
                 | LogFoundShortened(_)
                 | CircuitReset(_)
@@ -230,7 +241,8 @@ impl Registry {
             _ => None,
         };
         let spent = outgoing.and_then(|target| target.sealed_credentials());
-        self.spent_notes.extend(spent);
+        self.spent_notes.extend(spent.into_iter().chain(self.access.apply(event)).chain(self.connections.apply(event)));
+        self.installations.apply(event);
         match &event.data {
             Data::LedgerCreated(created) => {
                 self.ledger = Some(created.clone());
@@ -245,6 +257,7 @@ impl Registry {
             Data::SourceSaved(saved) => {
                 let entry = Entry::saved(event, saved, self.remove_source(&saved.id).as_deref());
                 self.count_object(entry.settings.owner(), 1);
+                self.apps.extend(entry.settings.app.as_ref().map(|app| (app.id, saved.id.clone())));
                 self.sources.insert(saved.id.clone(), Arc::new(entry));
             }
             Data::SourceDeleted(named) => {
@@ -328,6 +341,9 @@ impl Registry {
         let removed = self.sources.remove(id)?;
         self.count_object(removed.settings.owner(), -1);
         self.quiet.remove(id);
+        if let Some(app) = removed.settings.app.as_ref().filter(|app| self.apps.get(&app.id) == Some(id)) {
+            self.apps.remove(&app.id);
+        }
         self.spent_notes.extend(removed.sealed_credentials());
         Some(removed)
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use axum::extract::FromRequestParts;
 use hookledger_actors::configuration::token_hash;
 use hookledger_actors::{Error, Gateway, StreamPermit, clock};
+use hookledger_schemas::access::person_by;
 use hookledger_schemas::registry::TenantState;
 use hookledger_schemas::settings::Role;
 use hookledger_schemas::{Digest, Text};
@@ -12,9 +13,12 @@ use http::request::Parts;
 
 use super::Answer;
 use super::input::Parameters;
+use crate::auth::session::{CSRF_HEADER, Session, Subject};
 use crate::problem::Problem;
 use crate::serve::Node;
 
+/// Says which of a person's tenants a request is made in, where its path and query do not.
+pub const TENANT_HEADER: &str = "hookledger-tenant";
 /// These answer while the store is away, which is when they are needed.
 const ABOUT_THIS_NODE: [&str; 3] = ["/metrics", "/v1/actors", "/v1/nodes"];
 
@@ -26,12 +30,13 @@ pub enum Right {
     ReadPayloads,
     /// Routes, targets and replays.
     Steer,
-    /// Sources, secrets, tokens and erasure.
+    /// Sources, secrets, tokens, members and erasure.
     Own,
     ReadTokens,
     Pull,
     ReadActors,
     ReadHolds,
+    ReadApps,
     /// The export, stored checkpoints, and proofs between any two sizes.
     ReadWholeLog,
     ReadMetrics,
@@ -49,7 +54,7 @@ impl Right {
             Self::Own => &[Operator, Owner],
             Self::ReadTokens => &[Operator, Auditor, Owner],
             Self::Pull => &[Operator, Owner, Admin, Consumer],
-            Self::ReadActors | Self::ReadHolds | Self::ReadWholeLog => &[Operator, Auditor],
+            Self::ReadActors | Self::ReadHolds | Self::ReadApps | Self::ReadWholeLog => &[Operator, Auditor],
             Self::ReadMetrics => &[Operator, Auditor, Metrics],
             Self::Operate => &[Operator],
         }
@@ -66,7 +71,13 @@ pub struct Caller {
     pub target: Option<Text>,
     /// The `by` of the events that the caller causes.
     pub by: String,
-    hash: Digest,
+    credential: Credential,
+}
+
+#[derive(Clone)]
+enum Credential {
+    Token(Digest),
+    Session(Box<Session>),
 }
 
 impl FromRequestParts<Arc<Node>> for Caller {
@@ -77,13 +88,30 @@ impl FromRequestParts<Arc<Node>> for Caller {
         let bearer = header
             .and_then(|header| header.split_once(' '))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let (_, token) = bearer.ok_or_else(|| unauthenticated("send a token as `Authorization: Bearer`"))?;
+        let missing = || unauthenticated("send a token as `Authorization: Bearer`, or sign in");
+        if bearer.is_none() && !parts.headers.contains_key(http::header::COOKIE) {
+            return Err(missing());
+        }
         let gateway = node.gateway().await?;
         if !ABOUT_THIS_NODE.contains(&parts.uri.path()) {
             gateway.sync().await?;
         }
-        Self::identify(node, gateway, token_hash(token.trim()))
+        if let Some((_, token)) = bearer {
+            return Self::identify(node, gateway, Credential::Token(token_hash(token.trim())), None);
+        }
+        let session = Session::of(node, gateway, &parts.headers).ok_or_else(missing)?;
+        if !parts.method.is_safe() {
+            session.check_csrf(parts.headers.get(CSRF_HEADER).and_then(|value| value.to_str().ok()))?;
+        }
+        Self::in_session(node, gateway, session, tenant_in_question(parts))
     }
+}
+
+fn tenant_in_question(parts: &Parts) -> Option<Text> {
+    let in_path = parts.uri.path().strip_prefix("/v1/tenants/").and_then(|rest| rest.split('/').next());
+    let named = parts.headers.get(TENANT_HEADER).and_then(|value| value.to_str().ok()).or(in_path).map(Into::into);
+    let in_query = || Some(form_urlencoded::parse(parts.uri.query()?.as_bytes()).find(|(name, _)| name == "tenant")?.1);
+    named.or_else(in_query).map(|tenant| tenant.to_ascii_lowercase().into())
 }
 
 fn unauthenticated(detail: &str) -> Problem {
@@ -91,40 +119,67 @@ fn unauthenticated(detail: &str) -> Problem {
 }
 
 impl Caller {
-    /// Hashes are compared, so the time taken says nothing about a token.
-    fn identify(node: &Arc<Node>, gateway: &Arc<Gateway>, hash: Digest) -> Answer<Self> {
-        let (node, gateway) = (node.clone(), gateway.clone());
-        if node.admin_token.get() == Some(&hash) {
-            return Ok(Self {
-                node,
-                gateway,
-                role: Role::Operator,
-                tenant: None,
-                target: None,
-                by: "token:admin".into(),
-                hash,
-            });
-        }
-        let issued =
-            gateway.registry().tokens.get(&hash).cloned().ok_or_else(|| unauthenticated("the token is not known"))?;
-        let token = issued.token.clone();
-        if token.expires.is_some_and(|expires| expires <= clock::now()) {
-            return Err(unauthenticated("the token has expired"));
-        }
-        Ok(Self {
-            node,
-            gateway,
-            role: token.role,
-            tenant: token.tenant,
-            target: token.target,
-            by: format!("token:{}", issued.id),
-            hash,
-        })
+    /// `wanted` is the tenant that a person with several roles is to act in.
+    pub fn in_session(
+        node: &Arc<Node>,
+        gateway: &Arc<Gateway>,
+        session: Session,
+        wanted: Option<Text>,
+    ) -> Answer<Self> {
+        Self::identify(node, gateway, Credential::Session(Box::new(session)), wanted.as_deref())
     }
 
-    /// For requests that last: a token that is revoked or expires meanwhile gets nothing more.
+    /// Hashes are compared, so the time taken says nothing about a token.
+    fn identify(
+        node: &Arc<Node>,
+        gateway: &Arc<Gateway>,
+        credential: Credential,
+        wanted: Option<&str>,
+    ) -> Answer<Self> {
+        let subject = match &credential {
+            Credential::Token(hash) => &Subject::Token(*hash),
+            Credential::Session(session) if session.is_good(node, gateway) => &session.subject,
+            Credential::Session(_) => return Err(unauthenticated("the session has ended")),
+        };
+        let registry = gateway.registry();
+        let (role, tenant, target, by) = match subject {
+            Subject::Token(hash) if node.admin_token.get() == Some(hash) => {
+                (Role::Operator, None, None, "token:admin".into())
+            }
+            Subject::Token(hash) => {
+                let issued = registry.tokens.get(hash).ok_or_else(|| unauthenticated("the token is not known"))?;
+                let token = &issued.token;
+                if token.expires.is_some_and(|expires| expires <= clock::now()) {
+                    return Err(unauthenticated("the token has expired"));
+                }
+                (token.role, token.tenant.clone(), token.target.clone(), format!("token:{}", issued.id))
+            }
+            Subject::Setup(link) => (Role::Operator, None, None, format!("setup:{link}")),
+            Subject::Person(person, _) => {
+                let no_role = || {
+                    Problem::new(403, "no_role", "you are signed in, but a member of nothing; ask for an invitation")
+                };
+                let (tenant, role) = registry.access.role_for(*person, wanted).ok_or_else(no_role)?;
+                (role, tenant.cloned(), None, person_by(*person).to_string())
+            }
+        };
+        Ok(Self { node: node.clone(), gateway: gateway.clone(), role, tenant, target, by, credential })
+    }
+
+    pub fn session(&self) -> Option<&Session> {
+        if let Credential::Session(session) = &self.credential { Some(session) } else { None }
+    }
+
+    /// For requests that last: a token, session or role that has ended meanwhile gets nothing more.
     pub fn check_again(&self) -> Answer<()> {
-        Self::identify(&self.node, &self.gateway, self.hash).map(drop)
+        Self::identify(&self.node, &self.gateway, self.credential.clone(), self.tenant.as_deref()).map(drop)
+    }
+
+    /// Resolves when a request that lasts is to end: the caller has lost their access, or the gateway is stopping.
+    pub async fn until_over(&self) {
+        let mut reconfigured = self.gateway.reconfigurations();
+        let revoked = async { while self.check_again().is_ok() && reconfigured.changed().await.is_ok() {} };
+        self.node.stopping.run_until_cancelled(revoked).await;
     }
 
     pub fn may(&self, right: Right) -> bool {

@@ -142,7 +142,11 @@ pub async fn stream_events(caller: Caller, headers: HeaderMap, mut parameters: P
 async fn next_batch(caller: &Caller, selection: &mut Selection) -> Option<Vec<u8>> {
     let mut head = caller.gateway.follow();
     loop {
-        caller.node.stopping.run_until_cancelled(head.wait_for(|head| *head > selection.after)).await?.ok()?;
+        tokio::select! {
+            biased;
+            () = caller.until_over() => return None,
+            moved = head.wait_for(|head| *head > selection.after) => drop(moved.ok()?),
+        }
         let wanted = selection.clone();
         let (records, through) = caller.query(move |gateway| wanted.read(&gateway.ledger, HIGHEST_LIMIT)).await.ok()?;
         selection.after = through;

@@ -1,8 +1,10 @@
 //! The admin address: the API, its OpenAPI document, the metrics and the probes.
 
 mod access;
+mod apps;
 mod backups;
 mod bundles;
+mod connections;
 mod deliveries;
 mod download;
 mod erasures;
@@ -10,6 +12,7 @@ mod events;
 mod holds;
 mod input;
 mod keys;
+mod members;
 mod nodes;
 mod operations;
 mod paging;
@@ -39,6 +42,8 @@ use utoipa::openapi::{ContentBuilder, Ref, ResponseBuilder};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+pub use self::access::{Caller, Right};
+pub use self::input::Input;
 use crate::problem::Problem;
 use crate::serve::Node;
 
@@ -95,6 +100,9 @@ fn routes() -> Routes {
         .merge(spreadsheet::routes())
         .merge(erasures::routes())
         .merge(holds::routes())
+        .merge(members::routes())
+        .merge(apps::routes())
+        .merge(connections::routes())
         .merge(nodes::routes())
 }
 
@@ -121,6 +129,7 @@ pub struct Service {
 impl Service {
     pub fn new(node: Arc<Node>) -> Self {
         let router = Router::from(routes())
+            .merge(crate::auth::routes())
             .fallback(async || Problem::not_found("path"))
             .method_not_allowed_fallback(async || Problem::wrong_method())
             .layer(axum::middleware::from_fn_with_state(node.clone(), nodes::forward_to_duty))

@@ -9,16 +9,17 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use hookledger_outbound::{Client, Policy, Truncated};
 use hookledger_schemas::{Key, Text, Time};
-use http::header::{AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER};
+use http::header::{AUTHORIZATION, CONTENT_TYPE, COOKIE, RETRY_AFTER};
 use http::{HeaderName, Method};
 use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::access::{Caller, Right};
+use super::access::{Caller, Right, TENANT_HEADER};
 use super::input::{Input, Parameters};
 use super::paging::{List, Paging};
 use super::{Answer, Routes};
+use crate::auth::session::CSRF_HEADER;
 use crate::problem::Problem;
 use crate::serve::Node;
 
@@ -88,6 +89,7 @@ pub async fn forward_to_duty(State(node): State<std::sync::Arc<Node>>, request: 
         ["", "v1", "tenants", _, "targets"] | ["", "v1", "tenants", _, "targets", _] => is_read,
         ["", "v1", "sources"] | ["", "v1", "sources", _] => is_read,
         ["", "v1", "tenants", _, "targets", _, "pull" | "ack" | "nack" | "probe" | "reset"] => true,
+        ["", "v1", "tenants", _, "targets", _, "connection", ..] | ["", "v1", "apps", _, "recovery"] => true,
         _ => false,
     };
     let Some(gateway) = node.started_gateway().filter(|gateway| is_for_duty && gateway.ledger.is_shared()) else {
@@ -125,7 +127,9 @@ async fn forward(
 ) -> Option<Response> {
     let request = http::Request::builder().method(&head.method).uri(format!("{}{}", url?, head.uri.path_and_query()?));
     let mut request = request.header(MEANT_FOR, holder.to_string()).body(body).ok()?;
-    request.headers_mut().extend(head.headers.get(AUTHORIZATION).map(|token| (AUTHORIZATION, token.clone())));
+    for name in [AUTHORIZATION, COOKIE, HeaderName::from_static(CSRF_HEADER), HeaderName::from_static(TENANT_HEADER)] {
+        head.headers.get_all(&name).iter().for_each(|value| _ = request.headers_mut().append(&name, value.clone()));
+    }
     let (answer, body) = CLIENT.as_ref()?.send(request).await.ok()?.into_parts();
     let kept = [CONTENT_TYPE, RETRY_AFTER]
         .into_iter()

@@ -109,7 +109,7 @@ pub async fn pull(
     Invalid::unless(lease_fits, "lease", format_args!("must be above zero and {LONGEST_LEASE} or less"))?;
 
     let _permit = caller.open_stream()?;
-    let give_up = async { drop(tokio::time::timeout(wait.duration(), caller.node.stopping.cancelled()).await) };
+    let give_up = async { drop(tokio::time::timeout(wait.duration(), caller.until_over()).await) };
     let leased = caller.gateway.pull(&within.tenant, &within.id, limit, lease, give_up).await;
     caller.check_again()?;
     let (leased, tenant) = (leased?, Some(within.tenant));

@@ -53,7 +53,7 @@ fn view(ledger: &Ledger, issued: &IssuedToken) -> Result<TokenView, Error> {
     Ok(TokenView { id, name: unless_damaged(ledger.note(change.position, sealed))?, token, changed: change })
 }
 
-fn expiry(text: &str) -> Result<Time, Invalid> {
+pub fn expiry(text: &str) -> Result<Time, Invalid> {
     let now = clock::now();
     let time = text.parse::<Time>().or_else(|cause| text.parse::<Span>().map(|span| now + span).map_err(|_| cause));
     let time = time.map_err(|cause| Invalid::new("expires", format_args!("{cause}, nor a length of time")))?;

@@ -7,13 +7,15 @@ use secrecy::zeroize::Zeroizing;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize, Serializer};
 
+use super::oauth::{AppCredentials, ClientCredentials};
+
 /// Text that cannot be printed or compared. It is serialized only to be sealed.
 #[derive(Clone, Deserialize)]
 #[serde(transparent)]
 pub struct Hidden(SecretString);
 
 impl Hidden {
-    pub(super) fn new(text: &str) -> Self {
+    pub(crate) fn new(text: &str) -> Self {
         Self(text.into())
     }
 
@@ -54,6 +56,8 @@ pub struct Credentials {
     pub(crate) client_cert: Option<Hidden>,
     /// A header's name and value.
     pub(crate) auth: Option<(String, Hidden)>,
+    pub(crate) oauth: Option<ClientCredentials>,
+    pub(crate) app: Option<AppCredentials>,
 }
 
 impl Credentials {
@@ -97,7 +101,7 @@ impl Resolver<'_> {
         Ok(Hidden::new(text))
     }
 
-    pub(super) fn optional(&self, field: &'static str, value: Option<Confidential>) -> Result<Option<Hidden>, Invalid> {
+    pub fn optional(&self, field: &'static str, value: Option<Confidential>) -> Result<Option<Hidden>, Invalid> {
         value.map(|value| self.one(field, &value)).transpose()
     }
 

@@ -2,6 +2,7 @@
 
 mod credentials;
 mod file;
+mod oauth;
 mod prepare;
 
 use std::sync::Arc;
@@ -110,7 +111,9 @@ impl Gateway {
 
     fn name_credentials(&self, object: &mut Object, credentials: &Credentials, origin: Origin) -> Option<Key> {
         let (kind, tenant) = (object.kind().word(), object.tenant().cloned().unwrap_or_default());
-        let name = [kind.as_bytes(), tenant.as_bytes(), object.id().as_bytes()];
+        let id =
+            credentials.app.as_ref().map_or_else(|| object.id().to_string(), |app| format!("provider_apps:{}", app.id));
+        let name = [kind.as_bytes(), tenant.as_bytes(), id.as_bytes()];
         let key = credentials.to_bytes().map(|bytes| {
             let mut key = self.ledger.key("credentials", &[name[0], name[1], name[2], &bytes]);
             key.0[..file::OWNER_BYTES].copy_from_slice(&self.ledger.key("owner", &name).0[..file::OWNER_BYTES]);

@@ -74,6 +74,7 @@ impl Admitted<'_> {
         };
         let arrival = Arrival {
             received,
+            installation: None,
             source_version: self.source_version,
             account: self.account,
             is_known_type: kit.known_events.allows(self.event_type),

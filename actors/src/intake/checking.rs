@@ -80,6 +80,12 @@ fn seal(
         body: &inbound.body,
     };
     let (mut arrival, parts) = admitted.seal(&gateway.ledger, kit)?;
+    if source.shared && provider.name == "github" && verified.event_type.as_deref() == Some("installation") {
+        let header = |name| inbound.headers.get(name)?.to_str().ok();
+        let text =
+            providers::json_text(header("content-type"), header("content-encoding"), &inbound.body, source.max_body());
+        arrival.installation = text.ok().and_then(|text| crate::apps::news_in(&text));
+    }
     let received = &mut arrival.received;
     received.action = verified.action.as_deref().map(Into::into);
     received.nonce =

@@ -12,6 +12,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::connection::Keepers;
 use super::health::Vitals;
 use super::picker::Picker;
 use super::pull::Leases;
@@ -32,6 +33,7 @@ pub(crate) struct Dispatch {
     vitals: Mutex<HashMap<Queue, Arc<Mutex<Vitals>>>>,
     /// Its semaphores are first come, first served, and no tenant can queue for more than its own share.
     pub(super) share: Share,
+    pub(super) keepers: Keepers,
     pub(super) routing_turns: Semaphore,
     pub(super) stopping: CancellationToken,
     pub(super) running_lanes: TaskTracker,
@@ -97,6 +99,7 @@ impl Dispatch {
             desks: Mutex::default(),
             vitals: Mutex::default(),
             share: Share { tries: Semaphore::new(TRIES), large_kib: Semaphore::new(LARGE_KIB) },
+            keepers: Keepers::default(),
             routing_turns: Semaphore::new(cores()),
             stopping: CancellationToken::new(),
             running_lanes: TaskTracker::new(),
@@ -183,6 +186,7 @@ impl Dispatch {
     /// Forgets the targets that have been deleted.
     pub fn prune(&self, registry: &Registry) {
         self.vitals.lock().retain(|queue, _| registry.target_of(queue).is_some());
+        self.keepers.prune(registry);
     }
 
     pub fn open_circuits(&self) -> usize {

@@ -29,6 +29,8 @@ pub(super) struct Vitals {
     /// The version of the target that all this is about.
     version: Position,
     is_unusable: bool,
+    /// Why its OAuth connection gave no token when one was last wanted.
+    pub lacks_token: Option<&'static str>,
     read: Side,
     write: Side,
     pace: Pace,
@@ -165,7 +167,7 @@ words! {
 #[derive(Serialize, ToSchema)]
 pub struct Health {
     status: Condition,
-    /// A failure category, `refused`, `credentials_unreadable`, `paused`, `disabled`, `restored` or `left_the_file`.
+    /// A failure category, `refused`, `credentials_unreadable`, a connection's state, `token_unavailable`, `paused`, `disabled`, `restored` or `left_the_file`.
     code: Option<&'static str>,
     /// A moving average.
     latency_ms: Option<f64>,
@@ -204,6 +206,7 @@ impl Gateway {
         let worst = [&vitals.write, &vitals.read].into_iter().find_map(|side| Some((side.trouble?, is_open(side))));
         let (status, code) = match (self.registry().hold_on(tenant, id, entry), worst) {
             (Some(hold), _) => (Condition::Disabled, Some(hold)),
+            _ if pending > 0 && vitals.lacks_token.is_some() => (Condition::Misconfigured, vitals.lacks_token),
             _ if vitals.is_unusable => (Condition::Misconfigured, Some("credentials_unreadable")),
             (_, Some(((Category::Blocked, _), _))) => (Condition::Misconfigured, Some(Category::Blocked.code())),
             (_, Some(((_, Signal::Refusal), true))) => (Condition::Misconfigured, Some("refused")),
@@ -242,6 +245,12 @@ impl Gateway {
         let endpoint = kit.endpoint.as_ref().ok_or_else(none)?;
         let mut request = http::Request::default();
         *request.uri_mut() = endpoint.probe.clone().ok_or_else(none)?;
+        if let Some(link) = &kit.link {
+            self.refresh(link).await?;
+            let (_, bearer) =
+                self.bearer(link).map_err(|code| Declined::conflict(code, "the target's connection gives no token"))?;
+            request.headers_mut().insert(http::header::AUTHORIZATION, bearer);
+        }
         let vitals = self.dispatch.vitals(&queue);
         vitals.lock().note_kit(&queue, kit.entry.version, None);
         if let Ok(ticket) = Admitted::ask(&vitals, CircuitSide::Read, None, clock::now()) {

@@ -16,6 +16,7 @@ use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use parking_lot::Mutex;
 
+use super::connection::Link;
 use super::picker::Job;
 use super::routes::{PANICKED, PAYLOAD_UNREADABLE, with_content};
 use crate::sealed::Envelope;
@@ -29,6 +30,7 @@ pub(super) struct Kit {
     pub entry: Arc<Entry<Target>>,
     /// None for a pull target.
     pub endpoint: Option<Endpoint>,
+    pub link: Option<Arc<Link>>,
     pub secrets: Vec<Secret>,
     /// By the position of the event that holds each; the target's own is under none.
     templates: Mutex<HashMap<Option<Position>, Option<Arc<Template>>>>,
@@ -82,7 +84,8 @@ impl Kit {
             })
         });
         let secrets = credentials.secrets.iter().map(|secret| Secret::new(secret.text.expose())).collect();
-        Ok(Self { entry: entry.clone(), endpoint: endpoint.transpose()?, secrets, templates: Mutex::default() })
+        let link = Link::new(&gateway.ledger, entry, &credentials)?.map(Arc::new);
+        Ok(Self { entry: entry.clone(), link, endpoint: endpoint.transpose()?, secrets, templates: Mutex::default() })
     }
 
     /// The inner error is the reason why this delivery can never be sent to this target as things stand.

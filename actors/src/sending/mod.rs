@@ -1,5 +1,6 @@
 //! Routing and sending. Each queue with work in it has a lane, and a tenant's actor runs the tenant's lanes.
 
+mod connection;
 mod courier;
 mod dispatch;
 mod health;
@@ -13,6 +14,7 @@ mod sender;
 mod tenant;
 mod tries;
 
+pub use connection::{ConnectionView, Link};
 pub(crate) use courier::Courier;
 pub(crate) use dispatch::Dispatch;
 pub use health::{Act, Health};

@@ -118,6 +118,14 @@ impl Sender<'_> {
                 self.ended.push((job, Some(report)));
                 continue;
             }
+            let lacking = kit.link.as_ref().and_then(|link| gateway.bearer(link).err());
+            if kit.link.is_some() {
+                self.vitals.lock().lacks_token = lacking;
+            }
+            if lacking.is_some() {
+                lane.put_back(&job);
+                return Ok(None);
+            }
             let ticket = match Admitted::ask(&self.vitals, CircuitSide::Write, target.rate, now) {
                 Ok(ticket) => ticket,
                 Err(again_at) => {

@@ -173,13 +173,16 @@ pub(super) async fn push(
     if !lane.may_use(gateway, kit) {
         return Ok(None);
     }
-    let (Message { url, headers, body }, mut span) = match job.message(gateway, kit).await? {
+    let Ok(bearer) = kit.link.as_ref().map(|link| gateway.bearer(link)).transpose() else { return Ok(None) };
+    let (token_version, bearer) = bearer.unzip();
+    let (Message { url, mut headers, body }, mut span) = match job.message(gateway, kit).await? {
         (Ok(message), span) => (message, span),
         (Err(reason), _) => return Ok(Some(job.abandoned(reason))),
     };
     if !target.idempotent && gateway.journal.insist(vec![job.started()], Urgency::Now).await[0].is_err() {
         return Ok(None);
     }
+    headers.extend(bearer.map(|bearer| (http::header::AUTHORIZATION, bearer)));
     let mut request = http::Request::new(body);
     (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
         (http::Method::POST, url.unwrap_or_else(|| endpoint.url.clone()), headers);
@@ -189,6 +192,13 @@ pub(super) async fn push(
     seen.status.inspect(|status| span.set_http_status(*status));
     seen.category.inspect(|category| span.fail(category.code()));
     let is_outage = ticket.record(gateway, &lane.queue, &seen);
+    // A token can be ended early. A send gets one more try with a new one before a 401 counts against it.
+    let spent_token = kit
+        .link
+        .as_ref()
+        .zip(token_version)
+        .filter(|_| seen.status == Some(401) && job.send().last_status != Some(401));
+    let has_spent_token = spent_token.inspect(|(link, version)| gateway.distrust_bearer(link, *version)).is_some();
     let miss = seen.category.map(|category| Miss {
         category: category.code(),
         status: seen.status,
@@ -196,7 +206,7 @@ pub(super) async fn push(
         may_have_arrived,
         retry_after: hints.as_ref().and_then(|hints| hints.retry_after).map(Span::from),
         // Once refusals have opened the circuit they are the target's fault, not this delivery's.
-        excused_for: (seen.signal == Signal::Refusal && is_outage).then_some(EXCUSED_WAIT),
+        excused_for: (has_spent_token || (seen.signal == Signal::Refusal && is_outage)).then_some(EXCUSED_WAIT),
     });
     Ok(Some(job.tried(target, miss.as_ref(), seen.status, seen.took.into(), hints)))
 }

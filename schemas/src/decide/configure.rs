@@ -9,7 +9,7 @@ use crate::command::{Declaration, Declined, Object};
 use crate::draft::Draft;
 use crate::event::{Data, Event, Kind, LedgerCreated, Named, Origin, Saved, Withdrawn};
 use crate::registry::{Entry, Registry};
-use crate::settings::{BUILT_IN_SOURCES, Invalid, Quota, Tenant};
+use crate::settings::{BUILT_IN_SOURCES, Invalid, Quota, Source, Tenant};
 use crate::{DEFAULT_TENANT, Key, Position, Text, Time};
 
 /// What the checks need to know of an object that exists, whatever its kind.
@@ -182,6 +182,18 @@ fn check(registry: &Registry, object: &Object) -> Result<(), Declined> {
                     "name_taken",
                     format_args!("{id} is the name of a tenant's own endpoint"),
                 ));
+            }
+            if let Some(app) = &saved.settings.app {
+                let has_it = |source: &Entry<Source>| {
+                    source.withdrawn.is_none() && source.settings.app.as_ref().is_some_and(|own| own.id == app.id)
+                };
+                if let Some((other, _)) = registry.sources.iter().find(|(other, source)| *other != id && has_it(source))
+                {
+                    return Err(Declined::conflict(
+                        "app_taken",
+                        format_args!("the App {} is the source {other}", app.id),
+                    ));
+                }
             }
             saved.settings.tenant.as_ref().map_or(Ok(()), |tenant| check_tenant(registry, tenant))
         }

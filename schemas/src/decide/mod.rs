@@ -1,7 +1,9 @@
 //! From a command and the current state to events.
 
+mod access;
 mod configure;
 mod erase;
+mod install;
 mod receive;
 mod record;
 mod replay;
@@ -97,10 +99,15 @@ pub(crate) fn decide(state: &Draft, command: &Command, occasion: &Occasion) -> D
         Command::Erase { delivery, holds_version, reason } => erase::one(state, *delivery, *holds_version, *reason),
         Command::Expire { deliveries, holds_version, now } => erase::expire(state, deliveries, *holds_version, *now),
         Command::AdvanceErasure(page) => erase::advance(state, page),
+        Command::Redeem { hash, newcomer } => access::redeem(state.registry(), *hash, *newcomer, occasion.now),
+        Command::Bind { installation, source, account } => {
+            Ok(install::bind(state.registry(), source, *installation, account.as_deref()))
+        }
+        Command::Claim(claim) => install::claim(state, claim),
         Command::Save { object, replaces } => configure::save(state, object, *replaces),
         Command::Delete { kind, tenant, id } => configure::delete(state.registry(), *kind, tenant.as_ref(), id),
         Command::Declare(file) => Ok(configure::declare(state.registry(), state.head(), file)?),
-        Command::Record { tenant, data } => record::record(state.registry(), tenant.as_ref(), data),
+        Command::Record { tenant, data } => record::record(state, tenant.as_ref(), data, occasion.now),
     }
 }
 

@@ -2,14 +2,15 @@
 
 use super::configure::{check_room, check_tenant};
 use super::{Decided, Decision};
-use crate::Text;
 use crate::command::Declined;
+use crate::draft::Draft;
 use crate::event::Data;
 use crate::limits::{HOLDS, JOBS};
-use crate::registry::Registry;
 use crate::settings::{Invalid, TargetKind};
+use crate::{Text, Time};
 
-pub(super) fn record(registry: &Registry, tenant: Option<&Text>, data: &Data) -> Decided {
+pub(super) fn record(state: &Draft, tenant: Option<&Text>, data: &Data, now: Time) -> Decided {
+    let registry = state.registry();
     let target = |id: &Text| tenant.and_then(|tenant| registry.target(tenant, id));
     match data {
         Data::LedgerCreated(_) if registry.ledger.is_some() => return Err(Declined::Stale.into()),
@@ -43,7 +44,17 @@ pub(super) fn record(registry: &Registry, tenant: Option<&Text>, data: &Data) ->
         Data::TargetPaused(act) | Data::TargetResumed(act) | Data::CircuitReset(act) => {
             target(&act.target).ok_or(Declined::NotFound("target"))?;
         }
-        _ => {}
+        Data::StateUsed(used) if state.sighting(used.state)?.is_some() => {
+            return Err(Declined::conflict("bad_state", "this step has been finished already").into());
+        }
+        Data::ConnectionSaved(saved) => {
+            target(&saved.target).filter(|own| own.created == saved.generation).ok_or(Declined::NotFound("target"))?;
+            let version = registry.connections.0.get(&saved.generation).map_or(0, |own| own.version);
+            if saved.replaces.is_some_and(|replaces| replaces != version) {
+                return Err(Declined::Stale.into());
+            }
+        }
+        _ => super::access::check(registry, tenant, data, now)?,
     }
     Ok(Decision::event(tenant, data.clone()))
 }

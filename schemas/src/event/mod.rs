@@ -1,11 +1,15 @@
 //! The log's events. An event is one line of JSON, and those bytes are what is stored.
 
+mod access;
+mod apps;
 mod delivery;
 mod erasure;
 mod keys;
 mod ledger;
 mod upkeep;
 
+pub use access::*;
+pub use apps::*;
 pub use delivery::*;
 pub use erasure::*;
 pub use keys::*;
@@ -110,6 +114,20 @@ events! {
     NotesErased(NotesErased),
     TokenIssued(Box<TokenIssued>),
     TokenRevoked(Named),
+    MemberSaved(MemberSaved),
+    MemberRemoved(MemberRemoved),
+    InvitationIssued(InvitationIssued),
+    InvitationUsed(Named),
+    InvitationRevoked(Named),
+    SignedIn(Session),
+    SignedOut(Session),
+    StateUsed(StateUsed),
+    InstallationBound(InstallationBound),
+    InstallationUnbound(InstallationUnbound),
+    InstallationReported(InstallationReported),
+    InstallationChecked(InstallationChecked),
+    RedeliveryRequested(RedeliveryRequested),
+    ConnectionSaved(ConnectionSaved),
     TargetPaused(Intervention),
     TargetResumed(Intervention),
     CircuitReset(Intervention),
@@ -145,6 +163,8 @@ impl Data {
             }
             Self::ReplayStarted(started) => note(Some(&started.sealed)),
             Self::TokenIssued(issued) => note(Some(&issued.sealed)),
+            Self::MemberSaved(saved) => note(saved.sealed.as_ref()),
+            Self::ConnectionSaved(saved) => note(saved.has_tokens.then_some(&saved.binding)),
             Self::PayloadErased(erased) => note(erased.sealed.as_ref()),
             Self::SourceSaved(saved) => note(saved.sealed_credentials()),
             Self::TargetSaved(saved) => note(saved.sealed_credentials()),

@@ -1,6 +1,7 @@
 //! What the file and the API declare. Fields that hold a secret can be read in but are never written out, so the
 //! same types serve as input, as event data and as the API's answers.
 
+mod oauth;
 mod queue;
 mod retention;
 mod route;
@@ -10,6 +11,7 @@ mod target;
 mod tenant;
 mod token;
 
+pub use oauth::{App, OAuth};
 pub use queue::{Broker, End, Feed};
 pub use retention::{Lifetime, Retention};
 pub use route::{Patterns, Route};

@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Confidential, End, Invalid, Retention, Several, check_name, yes};
+use super::{App, Confidential, End, Invalid, Retention, Several, check_name, yes};
 use crate::limits::{BODY, DEDUP_WINDOW, LARGEST_BODY};
 use crate::{DEFAULT_TENANT, Size, Span, Text};
 
@@ -22,6 +22,12 @@ pub struct Source {
     pub shared: bool,
     #[serde(default = "yes")]
     pub enabled: bool,
+    /// The GitHub App whose webhooks these are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub app: Option<Box<App>>,
+    /// On a shared `github` source, whether an installation that no tenant is named for gets one of its own.
+    #[serde(default = "yes", skip_serializing_if = "Clone::clone")]
+    pub auto_tenants: bool,
     /// One secret, or a list during a rotation.
     #[serde(default, skip_serializing)]
     #[schema(value_type = Option<Vec<String>>, write_only)]
@@ -136,7 +142,13 @@ pub struct Source {
 
 impl Source {
     pub fn new(provider: &str, tenant: &str) -> Self {
-        Self { provider: provider.into(), tenant: Some(tenant.into()), enabled: true, ..Self::default() }
+        Self {
+            provider: provider.into(),
+            tenant: Some(tenant.into()),
+            enabled: true,
+            auto_tenants: true,
+            ..Self::default()
+        }
     }
 
     /// Those that are set, by name. Which provider takes which is for the provider to say.

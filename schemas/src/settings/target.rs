@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Confidential, Invalid, Several, yes};
+use super::{Confidential, Invalid, OAuth, Several, yes};
 use crate::limits::{CONCURRENCY, HIGHEST_CONCURRENCY, LONGEST_SEND_TIMEOUT, RETRIES, SEND_TIMEOUT};
 use crate::{Rate, Span, Text, words};
 
@@ -45,7 +45,7 @@ pub struct Target {
     pub secret: Option<Several<Confidential>>,
     #[serde(default)]
     pub sign_as: SignAs,
-    /// `{"bearer":…}`, `{"basic":{"username","password"}}` or `{"header":{"name","value"}}`.
+    /// `{"bearer":…}`, `{"basic":{"username","password"}}`, `{"header":{"name","value"}}` or `{"oauth":{…}}`.
     #[serde(default, skip_serializing)]
     #[schema(value_type = Option<Object>, write_only)]
     pub auth: Option<Box<Auth>>,
@@ -84,6 +84,7 @@ pub enum Auth {
     Bearer(Confidential),
     Basic { username: Confidential, password: Confidential },
     Header { name: String, value: Confidential },
+    Oauth(OAuth),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

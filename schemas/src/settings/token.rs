@@ -6,6 +6,7 @@ use crate::limits::NAME_BYTES;
 use crate::{Text, Time, words};
 
 words! {
+    /// Within a tenant, and within the deployment, each may do less than those before it.
     pub enum Role {
         Operator = "operator",
         Auditor = "auditor",
@@ -18,6 +19,11 @@ words! {
 }
 
 impl Role {
+    pub fn check_scope(self, has_tenant: bool) -> Result<(), Invalid> {
+        let cause = if has_tenant { "spans all tenants" } else { "needs one" };
+        Invalid::unless(self.is_within_a_tenant() == has_tenant, "tenant", format_args!("the role {self} {cause}"))
+    }
+
     pub fn is_within_a_tenant(self) -> bool {
         !matches!(self, Self::Operator | Self::Auditor | Self::Metrics)
     }
@@ -38,11 +44,7 @@ impl Token {
         let printable = (1..=NAME_BYTES).contains(&name.len()) && !name.contains(char::is_control);
         Invalid::unless(printable, "name", format_args!("must be 1 to {NAME_BYTES} bytes of printable text"))?;
         let role = self.role;
-        match (role.is_within_a_tenant(), &self.tenant) {
-            (true, None) => return Err(Invalid::new("tenant", format_args!("the role {role} needs one"))),
-            (false, Some(_)) => return Err(Invalid::new("tenant", format_args!("the role {role} spans all tenants"))),
-            _ => {}
-        }
+        role.check_scope(self.tenant.is_some())?;
         let cause = "a consumer needs one, and no other role takes one";
         Invalid::unless((role == Role::Consumer) == self.target.is_some(), "target", cause)
     }

@@ -7,6 +7,7 @@ use hookledger_schemas::settings::{AUTO_PROVIDER, Invalid, Source};
 
 use super::{Prepared, queue, saved};
 use crate::configuration::credentials::{Credentials, Resolver};
+use crate::configuration::oauth::app_credentials;
 
 impl Prepared {
     /// `kept` are the credentials that the source has now.
@@ -81,7 +82,9 @@ fn credentials(
         Some(given) => takes_token.map(|()| Some(given))?,
         None => kept.filter(|_| takes_token.is_ok()).and_then(|kept| kept.verify_token.clone()),
     };
-    Ok(Credentials { secrets, verify_token, ..Credentials::default() })
+    let app = app_credentials(settings, resolver, kept)?;
+    Invalid::unless(app.is_none() || !secrets.is_empty(), "secret", "an App needs its webhook secret")?;
+    Ok(Credentials { secrets, verify_token, app, ..Credentials::default() })
 }
 
 pub(crate) struct KnownEvents(Option<Patterns>);

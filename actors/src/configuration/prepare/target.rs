@@ -9,6 +9,7 @@ use http::{HeaderName, HeaderValue};
 
 use super::{Prepared, check_template, saved};
 use crate::configuration::credentials::{Credentials, Hidden, Resolver};
+use crate::configuration::oauth::client_credentials;
 use crate::sending::is_reserved_header;
 
 impl Prepared {
@@ -51,15 +52,16 @@ fn target_credentials(
         url: resolver.optional("url", settings.url.take())?,
         probe: resolver.optional("probe", settings.probe.take())?,
         ca: resolver.optional("ca", settings.ca.take())?,
-        auth: settings.auth.take().map(|auth| auth_header(*auth, resolver)).transpose()?,
         ..Credentials::default()
     };
+    settings.auth.take().map(|auth| take_auth(*auth, resolver, &mut given)).transpose()?;
+    let has_auth = given.auth.is_some() || given.oauth.is_some();
     if settings.kind == TargetKind::Pull {
         let fields = [
             ("url", given.url.is_some()),
             ("probe", given.probe.is_some()),
             ("ca", given.ca.is_some()),
-            ("auth", given.auth.is_some()),
+            ("auth", has_auth),
         ];
         fields.iter().try_for_each(|(field, is_set)| Invalid::unless(!is_set, field, "a pull target has none"))?;
         return Ok(given);
@@ -69,8 +71,11 @@ fn target_credentials(
         given.url = kept.url.clone();
         given.probe = given.probe.or(kept.probe.clone());
         given.ca = given.ca.or(kept.ca.clone());
-        given.auth = given.auth.or(kept.auth.clone());
+        if !has_auth {
+            (given.auth, given.oauth) = (kept.auth.clone(), kept.oauth.clone());
+        }
     }
+    given.oauth.as_ref().map(|client| client.check_urls(settings.allow_private)).transpose()?;
     let url = given.url.as_ref().ok_or_else(|| Invalid::new("url", "an http target needs one"))?;
     let url = check_url(url.expose(), settings.allow_private).map_err(|error| Invalid::new("url", error))?;
     if let Some(probe) = given.probe.as_ref().filter(|probe| probe.expose().starts_with('/')) {
@@ -86,9 +91,10 @@ fn target_credentials(
     Ok(given)
 }
 
-fn auth_header(auth: Auth, resolver: &Resolver) -> Result<(String, Hidden), Invalid> {
+fn take_auth(auth: Auth, resolver: &Resolver, into: &mut Credentials) -> Result<(), Invalid> {
     let authorization = http::header::AUTHORIZATION;
     let (name, value) = match auth {
+        Auth::Oauth(client) => return client_credentials(client, resolver).map(|client| into.oauth = Some(client)),
         Auth::Bearer(token) => (authorization, format!("Bearer {}", resolver.one("auth", &token)?.expose())),
         Auth::Basic { username, password } => {
             let (username, password) = (resolver.one("auth", &username)?, resolver.one("auth", &password)?);
@@ -106,7 +112,8 @@ fn auth_header(auth: Auth, resolver: &Resolver) -> Result<(String, Hidden), Inva
         format_args!("hookledger sets the header {name} itself"),
     )?;
     Invalid::unless(HeaderValue::from_str(&value).is_ok(), "auth", "a header cannot hold control characters")?;
-    Ok((name.to_string(), Hidden::new(&value)))
+    into.auth = Some((name.to_string(), Hidden::new(&value)));
+    Ok(())
 }
 
 fn header_name(field: &'static str, name: &str) -> Result<HeaderName, Invalid> {

@@ -1,0 +1,314 @@
+//! The recovery actor. GitHub never retries, but it lists what it tried to send an App and sends it again when asked.
+//! What has been asked for is in the log; whether it came is read from the ledger.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hookledger_identity::Failure;
+use hookledger_identity::github::{Attempt, REDELIVERY_WINDOW};
+use hookledger_projections::{Field, Filter, Order, Term};
+use hookledger_schemas::event::{Data, RedeliveryRequested};
+use hookledger_schemas::{DeliveryId, Position, Span, Text, Time, words};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{App, Settings};
+use crate::{Error, Gateway, Ledger, Result, SYSTEM, clock};
+
+const ATTEMPTS: u32 = 5;
+/// Each wait for a webhook that was asked for is this many times the one before, to outlast a long outage.
+const BACKOFF: u64 = 4;
+/// A scan goes back this far before the last one began, since GitHub lists a try only once it has ended.
+const OVERLAP: Span = Span::minutes(15);
+/// A scan rests when it has found this many, until they have been asked for.
+const FOUND_AT_ONCE: usize = 50_000;
+const REPORTED_FOR: Span = Span::days(7);
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+
+/// How far the reading of one App's list has come. It is only in memory, so a start reads all three days.
+#[derive(Default)]
+pub(super) struct Scan {
+    /// When the last whole scan began.
+    covered: Time,
+    /// For one under way, when it began and its next page.
+    under_way: Option<(Time, Option<String>)>,
+    /// By GUID: its newest try, and whether any was answered with a 2xx.
+    found: BTreeMap<String, (Attempt, bool)>,
+}
+
+#[derive(Clone, Default, Serialize, ToSchema)]
+pub struct Round {
+    pub ended_at: Option<Time>,
+    /// Why the last one did not get to its end.
+    pub error: Option<String>,
+    pub next_at: Time,
+    /// GitHub's rate limit allows nothing before this.
+    #[serde(skip)]
+    rest_until: Time,
+}
+
+words! {
+    pub enum Recovery {
+        Recovered = "recovered",
+        Requested = "requested",
+        /// It was asked for as often as it will be, or is too old to be sent again.
+        Lost = "lost",
+    }
+}
+
+/// A webhook that GitHub had and the ledger lacked.
+#[derive(Clone, Serialize, ToSchema)]
+pub struct Missed {
+    pub external_id: Text,
+    pub github_id: Text,
+    pub delivered_at: Time,
+    pub state: Recovery,
+    pub attempts: u32,
+    pub requested_at: Time,
+    /// The status with which GitHub last turned the request down.
+    pub refused: Option<u16>,
+    pub delivery: Option<DeliveryId>,
+}
+
+impl Missed {
+    fn due(&self, every: Span) -> Time {
+        self.requested_at + Span(every.0 * BACKOFF.pow(self.attempts - 1))
+    }
+}
+
+enum Stop {
+    GitHub(Failure),
+    Ledger(Error),
+}
+
+impl From<Failure> for Stop {
+    fn from(failure: Failure) -> Self {
+        Self::GitHub(failure)
+    }
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Ledger(error)
+    }
+}
+
+fn unless_resting(until: Option<Time>) -> std::result::Result<(), Failure> {
+    until.map_or(Ok(()), |until| Err(Failure::RateLimited(until)))
+}
+
+pub(crate) async fn run(gateway: Arc<Gateway>) -> Result<()> {
+    gateway.cluster.until_on_duty().await;
+    let is_due = |id: &u64| gateway.recovery_round(*id).next_at <= clock::now();
+    let due = gateway.app_ids().into_iter().filter(is_due);
+    futures_util::future::join_all(due.map(|id| gateway.recover(id))).await;
+    drop(tokio::time::timeout(LOOK_EVERY, gateway.apps.bell.notified()).await);
+    Ok(())
+}
+
+impl Gateway {
+    pub fn recovery_round(&self, app: u64) -> Round {
+        self.apps.rounds.lock().get(&app).cloned().unwrap_or_default()
+    }
+
+    /// Has the next round begin as soon as GitHub's rate limit allows.
+    pub fn recover_now(&self, app: u64) {
+        self.apps.rounds.lock().entry(app).and_modify(|round| round.next_at = round.rest_until);
+        self.apps.bell.notify_one();
+    }
+
+    /// What has been asked for of late, by GUID. Blocks.
+    pub fn missed(&self, source: &Text) -> Result<BTreeMap<Text, Missed>> {
+        let (ledger, now, every) = (&self.ledger, clock::now(), self.github()?.recover_every);
+        let lately =
+            ledger.projections.positions_during(&(Time(now.0.saturating_sub(REPORTED_FOR.0))..=Time(u64::MAX)));
+        let Some(lately) = lately else { return Ok(BTreeMap::new()) };
+        let requests = vec![vec![Term::new(Field::Type, "RedeliveryRequested")]];
+        let positions = ledger
+            .projections
+            .positions(requests, lately, Order::OldestFirst)?
+            .collect::<std::result::Result<Vec<_>, _>>()?;
+        let mut missed = BTreeMap::new();
+        for positions in positions.chunks(1024) {
+            for event in ledger.events_at(positions)? {
+                if let Data::RedeliveryRequested(asked) = event.data
+                    && asked.source == *source
+                {
+                    let RedeliveryRequested {
+                        external_id, github_id, delivered_at, attempt: attempts, refused, ..
+                    } = asked;
+                    let (state, requested_at) = (Recovery::Requested, event.at);
+                    let one = Missed {
+                        external_id,
+                        github_id,
+                        delivered_at,
+                        state,
+                        attempts,
+                        requested_at,
+                        refused,
+                        delivery: None,
+                    };
+                    missed.insert(one.external_id.clone(), one);
+                }
+            }
+        }
+        for one in missed.values_mut() {
+            one.delivery = ledger.with_guid(source, &one.external_id)?;
+            let is_hopeless = one.attempts >= ATTEMPTS || now - one.delivered_at > REDELIVERY_WINDOW;
+            if one.delivery.is_some() {
+                one.state = Recovery::Recovered;
+            } else if is_hopeless && now - one.requested_at > every {
+                one.state = Recovery::Lost;
+            }
+        }
+        Ok(missed)
+    }
+
+    async fn recover(self: &Arc<Self>, id: u64) {
+        let Ok(settings) = self.github() else { return };
+        let mut scan = self.apps.scans.lock().remove(&id).unwrap_or_default();
+        let outcome: std::result::Result<(), Stop> = async {
+            let app = self.app(id).await?;
+            while self.scan(&settings, &app, &mut scan).await? {
+                self.ask_again(&settings, &app, &mut scan).await?;
+            }
+            self.ask_again(&settings, &app, &mut scan).await
+        }
+        .await;
+        let now = clock::now();
+        let mut round =
+            Round { ended_at: Some(now), error: None, next_at: now + settings.recover_every, rest_until: now };
+        match outcome {
+            Ok(()) => {}
+            Err(Stop::GitHub(failure)) => {
+                if let Failure::RateLimited(until) = failure {
+                    round.rest_until = until.clamp(now + Span::seconds(1), now + Span::hours(1));
+                    round.next_at = round.rest_until;
+                } else {
+                    // Its cursor may be what GitHub objects to.
+                    scan.under_way = None;
+                }
+                round.error = Some(failure.to_string());
+            }
+            Err(Stop::Ledger(error)) => round.error = Some(error.to_string()),
+        }
+        if let Some(error) = &round.error {
+            tracing::warn!(app = id, error, next_at = %round.next_at, "the search for missed webhooks has stopped for now");
+        }
+        self.apps.scans.lock().insert(id, scan);
+        self.apps.rounds.lock().insert(id, round);
+    }
+
+    /// Says whether it has stopped short, with as many found as it keeps.
+    async fn scan(
+        self: &Arc<Self>,
+        settings: &Settings,
+        app: &App,
+        scan: &mut Scan,
+    ) -> std::result::Result<bool, Stop> {
+        while scan.found.len() < FOUND_AT_ONCE {
+            let now = clock::now();
+            let (began, cursor) = scan.under_way.get_or_insert((now, None)).clone();
+            let mut page = settings.github.attempts(&app.key, cursor.as_deref(), now).await?;
+            let is_wanted =
+                |own: &Attempt| now - own.delivered_at < REDELIVERY_WINDOW && scan.covered - own.delivered_at < OVERLAP;
+            let is_last = page.next.is_none() || page.next == cursor || !page.items.iter().any(is_wanted);
+            page.items.retain(is_wanted);
+            let source = app.source.clone();
+            let lacking = self.blocking(move |gateway| {
+                let lacks = |own: Attempt| Ok(gateway.ledger.with_guid(&source, &own.guid)?.is_none().then_some(own));
+                page.items.into_iter().filter_map(|own| lacks(own).transpose()).collect::<Result<Vec<_>>>()
+            });
+            for attempt in lacking.await? {
+                let was_taken = (200..300).contains(&attempt.status_code);
+                scan.found.entry(attempt.guid.clone()).or_insert((attempt, false)).1 |= was_taken;
+            }
+            if is_last {
+                (scan.covered, scan.under_way) = (began, None);
+                return Ok(false);
+            }
+            scan.under_way = Some((began, page.next));
+            unless_resting(page.rest_until)?;
+        }
+        Ok(true)
+    }
+
+    async fn ask_again(
+        self: &Arc<Self>,
+        settings: &Settings,
+        app: &App,
+        scan: &mut Scan,
+    ) -> std::result::Result<(), Stop> {
+        let source = app.source.clone();
+        let (asked, lost_until) =
+            self.blocking(move |gateway| Ok((gateway.missed(&source)?, gateway.ledger.last_loss()?))).await?;
+        let (now, source) = (clock::now(), &app.source);
+        let request = |external_id: &str, github_id: Text, delivered_at, attempt| RedeliveryRequested {
+            source: source.clone(),
+            external_id: external_id.into(),
+            github_id,
+            delivered_at,
+            attempt,
+            refused: None,
+        };
+        // One that was taken and is not here went to another gateway, unless this ledger has lost something since.
+        scan.found.retain(|guid, (own, was_taken)| {
+            !asked.contains_key(guid.as_str()) && (!*was_taken || own.delivered_at < lost_until)
+        });
+        let fresh = scan.found.values().map(|(own, _)| request(&own.guid, Text::of(own.id), own.delivered_at, 1));
+        let is_due = |own: &&Missed| {
+            let is_in_time = own.attempts < ATTEMPTS && now - own.delivered_at < REDELIVERY_WINDOW;
+            own.delivery.is_none() && is_in_time && own.due(settings.recover_every) <= now
+        };
+        let again = asked
+            .values()
+            .filter(is_due)
+            .map(|own| request(&own.external_id, own.github_id.clone(), own.delivered_at, own.attempts + 1));
+        let mut requests: Vec<_> = fresh.chain(again).collect();
+        requests.sort_by_key(|request| (request.delivered_at, request.github_id.parse::<u64>().ok()));
+        for mut request in requests {
+            if !self.cluster.is_sure_of_duty() {
+                return Err(Error::Declined(hookledger_schemas::command::Declined::NotOnDuty).into());
+            }
+            let rest = match settings
+                .github
+                .redeliver(&app.key, request.github_id.parse().unwrap_or_default(), clock::now())
+                .await
+            {
+                Err(Failure::Status(status @ (400 | 404 | 422))) => {
+                    request.refused = Some(status);
+                    None
+                }
+                answered => answered?,
+            };
+            self.record(None, Data::RedeliveryRequested(request), SYSTEM).await?;
+            self.metrics.redeliveries.inc();
+            unless_resting(rest)?;
+            tokio::time::sleep(settings.redelivery_pause.duration()).await;
+        }
+        scan.found.clear();
+        Ok(())
+    }
+}
+
+impl Ledger {
+    fn with_guid(&self, source: &Text, guid: &str) -> Result<Option<DeliveryId>> {
+        let filter =
+            Filter { source: Some(source.clone()), id_digest: Some(self.id_digest(guid)), ..Filter::default() };
+        let mut examined = self.projections.deliveries(&filter, 0..=Position::MAX, Order::NewestFirst)?;
+        Ok(examined.find_map(|own| own.map(|own| Some(own.matching?.id)).transpose()).transpose()?)
+    }
+
+    /// When the ledger last put on record that it had lost events.
+    fn last_loss(&self) -> Result<Time> {
+        ["LedgerRestored", "LedgerRepaired", "LogFoundShortened"].iter().try_fold(Time(0), |last, name| {
+            Ok(self
+                .projections
+                .last_of_type(name)?
+                .map(|position| self.event(position))
+                .transpose()?
+                .map_or(last, |event| event.at.max(last)))
+        })
+    }
+}

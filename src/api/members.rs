@@ -1,0 +1,300 @@
+//! The caller's own session, members, invitations and setup links.
+
+use std::sync::Arc;
+
+use axum::Json;
+use hookledger_actors::people::{Issued, SETUP_LINK_TIME};
+use hookledger_actors::{Error, Ledger, clock};
+use hookledger_identity::Person;
+use hookledger_identity::oidc::issuer_name;
+use hookledger_schemas::access::{Member, member_id, person_by};
+use hookledger_schemas::event::{Data, Named};
+use hookledger_schemas::settings::{Invalid, Role};
+use hookledger_schemas::{Span, Text, Time};
+use http::{HeaderMap, StatusCode};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::access::{Caller, Right};
+use super::input::{Input, Parameters, Path};
+use super::paging::{List, Paging};
+use super::tokens::expiry;
+use super::{Answer, Routes};
+use crate::auth::base_url;
+use crate::auth::session::Subject;
+
+const INVITATION_TIME: Span = Span::days(7);
+const LONGEST_FIELD: usize = 255;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(get_session))
+        .routes(routes!(list_members, add_member))
+        .routes(routes!(change_member, remove_member))
+        .routes(routes!(list_invitations, invite))
+        .routes(routes!(revoke_invitation))
+        .routes(routes!(issue_setup_link))
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct SessionView {
+    /// The `by` of what the caller does.
+    by: String,
+    /// A person's.
+    name: Option<String>,
+    /// The role and the tenant that this request was made in.
+    role: Role,
+    tenant: Option<Text>,
+    /// All that a person has; the header `Hookledger-Tenant` picks one.
+    roles: Vec<RoleView>,
+    /// With a cookie, every change must bring this as `Hookledger-Csrf`.
+    csrf: Option<String>,
+    expires: Option<Time>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct RoleView {
+    role: Role,
+    tenant: Option<Text>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct MemberView {
+    id: Text,
+    /// The `by` of what they do.
+    person: Text,
+    tenant: Option<Text>,
+    /// Null once they have been removed.
+    role: Option<Role>,
+    name: Option<String>,
+    issuer: Option<String>,
+    subject: Option<String>,
+    /// Who last changed the role, and when.
+    by: Text,
+    at: Time,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewMember {
+    /// `github`, or the name of one of the file's `[oidc.*]`.
+    provider: String,
+    /// Their id there: GitHub's number, not the login; OpenID's `sub`.
+    #[schema(value_type = String)]
+    subject: serde_json::Value,
+    name: Option<String>,
+    role: Role,
+    tenant: Option<Text>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewRole {
+    role: Role,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewInvitation {
+    role: Role,
+    tenant: Option<Text>,
+    /// A time, or a length of time from now. Seven days, if left out.
+    expires: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct InvitationView {
+    id: Text,
+    role: Option<Role>,
+    tenant: Option<Text>,
+    expires: Time,
+    by: Text,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct NewLink {
+    id: Text,
+    /// It works once, and is shown only now.
+    url: String,
+    expires: Time,
+}
+
+fn view(ledger: &Ledger, member: &Member) -> Result<MemberView, Error> {
+    let [name, issuer, subject] =
+        ledger.person(member)?.map_or([None, None, None], |own| [own.name, own.issuer, own.subject].map(Some));
+    let Member { person, tenant, role, by, at, .. } = member.clone();
+    Ok(MemberView {
+        id: member_id(person, tenant.as_deref()),
+        person: person_by(person),
+        tenant,
+        role,
+        name,
+        issuer,
+        subject,
+        by,
+        at,
+    })
+}
+
+fn link(base: &str, page: &str, issued: Issued) -> (StatusCode, Json<NewLink>) {
+    let url = format!("{base}/auth/{page}?token={}", issued.token.expose());
+    (StatusCode::CREATED, Json(NewLink { id: issued.id, url, expires: issued.expires }))
+}
+
+impl Caller {
+    fn reach_member(&self, id: &Text) -> Answer<Arc<Member>> {
+        self.reach(Right::Own, "member", self.gateway.registry().access.members.get(id).cloned(), |member| {
+            member.tenant.as_ref()
+        })
+    }
+
+    /// The tenant in which the caller may give out this role.
+    fn may_grant(&self, role: Role, tenant: Option<Text>) -> Answer<Option<Text>> {
+        let tenant = self.scope(Right::Own, tenant)?;
+        self.need_operator_for(!role.is_within_a_tenant(), "give a role for the whole deployment").map(|()| tenant)
+    }
+
+    async fn show_member(&self, id: &Text) -> Answer<Json<MemberView>> {
+        let member = self.reach_member(id)?;
+        Ok(Json(self.query(move |gateway| view(&gateway.ledger, &member)).await?))
+    }
+
+    fn person(&self, NewMember { provider, subject, name, .. }: NewMember) -> Answer<Person> {
+        let subject = subject.as_str().map_or_else(|| subject.to_string(), |text| text.trim().to_owned());
+        let issuer = match self.node.site.load().sign_in.oidc.get(&provider) {
+            Some((_, settings)) => issuer_name(&settings.issuer).to_owned(),
+            None => {
+                Invalid::unless(
+                    provider == "github",
+                    "provider",
+                    "it is neither `github` nor one of the file's `[oidc.*]`",
+                )?;
+                Invalid::unless(
+                    subject.parse::<u64>().is_ok(),
+                    "subject",
+                    "give GitHub's number for the user: a login can change hands",
+                )?;
+                self.gateway.github()?.github.issuer().to_owned()
+            }
+        };
+        let name = name.unwrap_or_else(|| subject.clone());
+        for (field, text) in [("subject", &subject), ("name", &name)] {
+            Invalid::unless(
+                (1..=LONGEST_FIELD).contains(&text.len()),
+                field,
+                format_args!("must be 1 to {LONGEST_FIELD} bytes"),
+            )?;
+        }
+        Ok(Person { issuer, subject, name })
+    }
+}
+
+/// Show who is calling, and in which role
+#[utoipa::path(get, path = "/v1/session", responses((status = 200, body = SessionView)))]
+async fn get_session(caller: Caller) -> Json<SessionView> {
+    let (registry, session) = (caller.gateway.registry(), caller.session());
+    let (name, roles) = match session.map(|session| &session.subject) {
+        Some(Subject::Person(key, person)) => (
+            Some(person.name.clone()),
+            registry.access.roles(*key).map(|(tenant, role)| RoleView { role, tenant: tenant.cloned() }).collect(),
+        ),
+        _ => (None, vec![RoleView { role: caller.role, tenant: caller.tenant.clone() }]),
+    };
+    let (csrf, expires) = session.map(|session| (session.csrf.clone(), session.expires)).unzip();
+    Json(SessionView { by: caller.by, name, role: caller.role, tenant: caller.tenant, roles, csrf, expires })
+}
+
+/// List members, those who have been removed included
+#[utoipa::path(get, path = "/v1/members", params(("tenant" = Option<String>, Query), Paging), responses((status = 200, body = List<MemberView>)))]
+async fn list_members(caller: Caller, mut parameters: Parameters) -> Answer<Json<List<MemberView>>> {
+    let (scope, registry) = (caller.take_scope(Right::ReadTokens, &mut parameters)?, caller.gateway.registry());
+    let members = registry.access.members.iter().filter(|(_, member)| scope.is_none() || member.tenant == scope);
+    let Json(List { items, next_cursor }) =
+        Paging::only(parameters)?.by_name(members, |_, member| Ok(member.clone()))?;
+    Ok(List::new(
+        caller.query(move |gateway| items.iter().map(|member| view(&gateway.ledger, member)).collect()).await?,
+        next_cursor,
+    ))
+}
+
+/// Give a role to a person, by their id at a provider
+#[utoipa::path(post, path = "/v1/members", request_body = NewMember, responses((status = 201, body = MemberView)))]
+async fn add_member(caller: Caller, input: Input) -> Answer<(StatusCode, Json<MemberView>)> {
+    caller.need(Right::Own)?;
+    let new: NewMember = input.parse()?;
+    let (role, tenant) = (new.role, caller.may_grant(new.role, new.tenant.clone())?);
+    let person = caller.gateway.add_member(tenant.clone(), caller.person(new)?, role, &caller.by).await?;
+    Ok((StatusCode::CREATED, caller.show_member(&member_id(person, tenant.as_deref())).await?))
+}
+
+/// Change a member's role; a lower one ends their sessions
+#[utoipa::path(put, path = "/v1/members/{id}", params(("id" = String, Path)), request_body = NewRole, responses((status = 200, body = MemberView)))]
+async fn change_member(caller: Caller, Path(id): Path<Text>, input: Input) -> Answer<Json<MemberView>> {
+    let (member, NewRole { role }) = (caller.reach_member(&id)?, input.parse()?);
+    caller.may_grant(role, member.tenant.clone())?;
+    caller.gateway.change_role(&member, role, &caller.by).await?;
+    caller.show_member(&id).await
+}
+
+/// Remove a member, which ends their sessions; a tenant's last owner cannot be removed
+#[utoipa::path(
+    delete,
+    path = "/v1/members/{id}",
+    params(("id" = String, Path), ("erase" = Option<bool>, Query, description = "Erase their name too")),
+    responses((status = 204))
+)]
+async fn remove_member(caller: Caller, Path(id): Path<Text>, mut parameters: Parameters) -> Answer<StatusCode> {
+    let (member, erases) = (caller.reach_member(&id)?, parameters.take("erase")?.unwrap_or(false));
+    parameters.finish()?;
+    caller.gateway.remove_member(&member, erases, &caller.by).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// List the invitations that are open
+#[utoipa::path(get, path = "/v1/invitations", params(("tenant" = Option<String>, Query), Paging), responses((status = 200, body = List<InvitationView>)))]
+async fn list_invitations(caller: Caller, mut parameters: Parameters) -> Answer<Json<List<InvitationView>>> {
+    let (scope, registry, now) =
+        (caller.take_scope(Right::ReadTokens, &mut parameters)?, caller.gateway.registry(), clock::now());
+    let open = registry
+        .access
+        .invitations
+        .iter()
+        .filter(|(_, own)| now < own.issued.expires && (scope.is_none() || own.tenant == scope));
+    Paging::only(parameters)?.by_name(open, |id, own| {
+        Ok(InvitationView {
+            id: id.clone(),
+            role: own.issued.role,
+            tenant: own.tenant.clone(),
+            expires: own.issued.expires,
+            by: own.by.clone(),
+        })
+    })
+}
+
+/// Invite whoever first opens the link and signs in
+#[utoipa::path(post, path = "/v1/invitations", request_body = NewInvitation, responses((status = 201, body = NewLink)))]
+async fn invite(caller: Caller, headers: HeaderMap, input: Input) -> Answer<(StatusCode, Json<NewLink>)> {
+    caller.need(Right::Own)?;
+    let NewInvitation { role, tenant, expires } = input.parse()?;
+    let expires = expires.as_deref().map(expiry).transpose()?.unwrap_or(clock::now() + INVITATION_TIME);
+    let issued = caller.gateway.invite(caller.may_grant(role, tenant)?, Some(role), expires, &caller.by).await?;
+    Ok(link(&base_url(&caller.node, &headers), "invitation", issued))
+}
+
+/// Revoke an invitation or a setup link
+#[utoipa::path(delete, path = "/v1/invitations/{id}", params(("id" = String, Path)), responses((status = 204)))]
+async fn revoke_invitation(caller: Caller, Path(id): Path<Text>) -> Answer<StatusCode> {
+    let found = caller.gateway.registry().access.invitations.get(&id).cloned();
+    let invitation = caller.reach(Right::Own, "invitation", found, |own| own.tenant.as_ref())?;
+    caller.gateway.record(invitation.tenant.clone(), Data::InvitationRevoked(Named { id }), &caller.by).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Issue a setup link, good once and for an hour; any earlier one stops working
+#[utoipa::path(post, path = "/v1/setup-links", responses((status = 201, body = NewLink)))]
+async fn issue_setup_link(caller: Caller, headers: HeaderMap) -> Answer<(StatusCode, Json<NewLink>)> {
+    caller.need(Right::Operate)?;
+    let issued = caller.gateway.invite(None, None, clock::now() + SETUP_LINK_TIME, &caller.by).await?;
+    Ok(link(&base_url(&caller.node, &headers), "setup", issued))
+}
