@@ -24,6 +24,8 @@ pub const KEYRING_FILE: &str = "keyring";
 /// The public half of the checkpoint key, written by each start.
 pub const CHECKPOINT_KEY_FILE: &str = "checkpoint.pub";
 pub const IF_KEYS_ARE_LOST: &str = "If they are lost for good, see `hookledger repair --keys-lost`";
+/// In the folder of a log that has been migrated, where a forgotten `--store` would otherwise find a stale ledger.
+const MOVED_FILE: &str = "moved";
 const LOCK_FILE: &str = "lock";
 const TOKEN_FILE: &str = "admin.token";
 /// Written once the log has begun. It tells keys whose log is missing from keys that were provided beforehand.
@@ -85,6 +87,13 @@ impl Folders {
         if !self.has_log() {
             ensure!(!has_begun && !self.keys.join(KEYRING_FILE).exists(), missing_ledger());
         }
+        let mark = self.log().join(MOVED_FILE);
+        ensure!(
+            !self.is_embedded() || !mark.exists(),
+            "the ledger in {data} has been migrated: give its new --store or --data. To go back to this copy, without \
+             what the new one has received, delete {}",
+            mark.display()
+        );
         let (store, torn_tail, lock) = match stores::open(self.store.as_deref(), self.sealed.as_deref())? {
             Some(store) => (store, None, Some(self.lock_data()?)),
             None => {
@@ -149,6 +158,19 @@ impl Folders {
         KeyringPlace(&self.keys).whole()?.with_context(|| {
             format!("{data} holds a ledger, but its keyring is not in {keys}. Mount or restore the keys, or set {KEYRING_VARIABLE}. {IF_KEYS_ARE_LOST}")
         })
+    }
+
+    /// Only an embedded log has a place for the mark.
+    pub fn mark_as_moved(&self, is_moved: bool) -> anyhow::Result<()> {
+        let mark = self.log().join(MOVED_FILE);
+        match is_moved {
+            _ if !self.is_embedded() => Ok(()),
+            true => write_unless_there(&mark, "This ledger has been migrated to another store."),
+            false if mark.exists() => {
+                std::fs::remove_file(&mark).with_context(|| format!("cannot delete {}", mark.display()))
+            }
+            false => Ok(()),
+        }
     }
 
     pub fn keeper(&self) -> Arc<Keeper> {

@@ -27,6 +27,9 @@ pub struct Options {
     /// Go on past sealed parts that are damaged or missing, and leave them out
     #[arg(long)]
     skip_damaged: bool,
+    /// The source will be served again, and a later run will finish the move
+    #[arg(long)]
+    trial: bool,
     #[command(flatten)]
     format: Format,
     #[command(flatten, next_help_heading = "The ledger to copy")]
@@ -37,7 +40,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     tokio::task::spawn_blocking(move || migrate(options)).await?
 }
 
-fn migrate(Options { to, to_data, to_sealed, skip_damaged, format, source: from }: Options) -> anyhow::Result<()> {
+fn migrate(options: Options) -> anyhow::Result<()> {
+    let Options { to, to_data, to_sealed, skip_damaged, trial, format, source: from } = options;
     if to_data.is_some() && !stores::is_embedded(Some(&to)) {
         return Err(bad_usage("--to-data goes with `--to embedded`"));
     }
@@ -58,6 +62,10 @@ fn migrate(Options { to, to_data, to_sealed, skip_damaged, format, source: from 
     let Copied { events, root, skipped_parts } = copied.map_err(explain)?;
     closed?;
     ensure!(head? == events, "the source grew during the copy: stop its nodes, and run this again");
+    to.mark_as_moved(false)?;
+    if !trial {
+        from.mark_as_moved(true)?;
+    }
 
     if skipped_parts > 0 {
         remark(format_args!(
@@ -68,10 +76,14 @@ fn migrate(Options { to, to_data, to_sealed, skip_damaged, format, source: from 
     if format.json {
         return output::json(&json!({"events": events, "root": root.to_string(), "skipped_parts": skipped_parts}));
     }
+    let advice = match trial {
+        true => "Go on serving the old one, and run this again without --trial to finish the move.",
+        false => {
+            "Serve the new one with the same --keys. Delete the old one once you are satisfied: erasures will not reach it."
+        }
+    };
     output::line(format_args!(
-        "Both stores hold {}, with the tree root {root}.\n\
-         Serve the new one with the same --keys. The old one is unchanged: do not serve it again, and delete it once \
-         you are satisfied, since erasures will not reach it.",
+        "Both stores hold {}, with the tree root {root}.\n{advice}",
         counted(events, "event", "events")
     ))
 }

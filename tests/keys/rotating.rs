@@ -11,6 +11,8 @@ const RETIRED: &str = "hookledger-keys/retired-keyring-1";
 #[test]
 fn a_served_ledger_rotates_under_traffic_and_then_needs_only_the_new_version() {
     let mut gateway = Gateway::running("");
+    // The digest key, and a payload key that is ready before any request needs it.
+    assert_eq!(gateway.get("/v1/keys")["versions"][0]["data_keys"], 2);
     let (id, is_over) = (fill(&gateway), AtomicBool::new(false));
     let public = gateway.api("GET", "/v1/checkpoint/key", Value::Null).expect(200).text();
     let sources = std::thread::scope(|scope| {
@@ -51,7 +53,7 @@ fn a_stopped_ledger_rotates_and_an_old_copy_still_opens_and_keeps_its_version_fr
     let mut gateway = Gateway::embedded("").started();
     let id = fill(&gateway);
     gateway.stop();
-    run(&gateway, &["migrate", "--to", "embedded", "--to-data", "old"], 0);
+    run(&gateway, &["migrate", "--to", "embedded", "--to-data", "old", "--trial"], 0);
     (0..2).for_each(|_| drop(run(&gateway, &["keys", "rotate"], 0)));
     assert_eq!(states(&gateway), json!([[1, "retired"], [2, "retired"], [3, "wrapping"]]));
     gateway.start();

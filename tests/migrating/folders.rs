@@ -33,7 +33,7 @@ fn a_copy_is_the_same_byte_for_byte_and_a_later_run_brings_erasures_and_rotation
     let [kept, _] = fill(&gateway);
     run(&gateway, &MIGRATE, 1).says("another process is using the log");
     gateway.stop();
-    run(&gateway, &MIGRATE, 0).prints("tree root");
+    run(&gateway, &[&MIGRATE[..], &["--trial"]].concat(), 0).prints("tree root");
     assert_same_stores(&gateway);
 
     gateway.start();
@@ -44,7 +44,10 @@ fn a_copy_is_the_same_byte_for_byte_and_a_later_run_brings_erasures_and_rotation
     gateway.stop();
     run(&gateway, &MIGRATE, 0);
     assert_same_stores(&gateway);
+    assert!(gateway.try_start().unwrap_err().contains("has been migrated"));
+    run(&gateway, &["keys", "rotate"], 1).says("has been migrated");
 
+    std::fs::remove_file(gateway.path("hookledger-data/log/moved")).unwrap();
     gateway.start();
     move_to(&mut gateway, &TO_COPY, &[("HOOKLEDGER_DATA", "copy")]);
     assert_eq!(gateway.api("GET", &format!("/v1/deliveries/{kept}/payload?variant=1"), Value::Null).body, b"[]");
