@@ -165,3 +165,35 @@ fn a_node_signs_nothing_for_a_cut_or_rewritten_log_and_keeps_receiving() {
         verify(&gateway, "", 1);
     }
 }
+
+#[test]
+fn after_a_recorded_repair_or_restore_the_node_signs_again() {
+    for (way_on, event) in [("repair", "LedgerRepaired"), ("restore backup", "LedgerRestored")] {
+        let mut gateway = Gateway::embedded("").started();
+        gateway.settled(&gateway.push());
+        gateway.stop();
+        command(&gateway, "backup backup", 0);
+        gateway.start();
+        gateway.settled(&gateway.push());
+        save_checkpoint(&gateway, "kept");
+        gateway.stop();
+        let mut cut = Contents::of(&gateway);
+        cut.entries.truncate(cut.find("DeliveryReceived", 1));
+        cut.plant(&gateway);
+        gateway.start();
+        gateway.api("GET", "/v1/checkpoint", Value::Null).expect(409);
+        gateway.stop();
+
+        if way_on != "repair" {
+            fs::remove_dir_all(gateway.path("hookledger-data")).unwrap();
+        }
+        command(&gateway, way_on, 0);
+        gateway.start();
+        gateway.push_many(2);
+        save(&gateway, "export", command(&gateway, "export --checkpoint new", 0).bytes());
+        verify(&gateway, "--export export --checkpoint new", 0).prints(event);
+        verify(&gateway, "--export export --checkpoint kept", 1).says("the log records");
+        gateway.stop();
+        verify(&gateway, "--checkpoint new", 0);
+    }
+}

@@ -180,3 +180,16 @@ fn a_long_ledger_is_checked_to_its_end() {
     let found = fault(&gateway);
     assert!(found.0[0] == gone[0] + 1 && found.1.ends_with("fail too: 1"), "{found:?}");
 }
+
+#[test]
+fn a_copy_from_before_a_rotation_is_checked_with_the_retired_version() {
+    let gateway = used_ledger();
+    fs::create_dir_all(gateway.path("copy/log")).unwrap();
+    for file in fs::read_dir(gateway.path(LOG)).unwrap().flatten() {
+        fs::copy(file.path(), gateway.path("copy/log").join(file.file_name())).unwrap();
+    }
+    command(&gateway, "keys rotate", 0);
+    for data in ["copy", "hookledger-data"] {
+        verify(&gateway, &format!("--data {data}"), 0).prints("Payloads: 3 checked");
+    }
+}
