@@ -217,6 +217,7 @@ impl Gateway {
         self.look_at(self.blocking(Self::read_board).await?);
         self.take_if_vacant(lease).await?;
         self.forget_removed();
+        self.start_all_verifiers();
 
         let nodes = self.cluster.nodes();
         let is_other =

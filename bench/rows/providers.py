@@ -8,7 +8,7 @@ from functools import partial
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import payloads
-from load import Load
+from load import CONNECTIONS, Load
 from payloads import Payload
 from plan import Figures, Plan
 from report import Result, faster
@@ -18,7 +18,8 @@ from system import LOOPBACK, output_of
 SECRET = "00112233445566778899aabbccddeeff"
 GOAL = 0.8
 MOST_BODIES = 200
-LEFT_TO_THE_LOAD = ("host", "content-length", "x-github-delivery")
+# Requests in flight must differ, or they would be duplicates of each other.
+BODIES_PER_CONNECTION = 3
 
 
 @contextmanager
@@ -29,7 +30,8 @@ def _capturing(captured: list[Payload]) -> Iterator[str]:
         def do_POST(self) -> None:
             payload = Payload("", self.rfile.read(int(self.headers["Content-Length"])))
             payload.path = self.path
-            payload.headers = {name: value for name, value in self.headers.items() if name not in LEFT_TO_THE_LOAD}
+            own = {name.title().replace("Github", "GitHub"): value for name, value in self.headers.items()}
+            payload.headers = {"X-GitHub-Delivery": "", **own, "X-Load": "{id}"}
             captured.append(payload)
             self.send_response_only(204)
             self.end_headers()
@@ -55,10 +57,11 @@ def _signed(plan: Plan, provider: str) -> tuple[str, list[Payload]]:
 
 def _rate(plan: Plan, provider: str, url: str, requests: Sequence[Payload]) -> Figures:
     with plan.empty_gateway() as gateway:
-        # Where the id is signed the load cannot vary it, so every id is forgotten at once. Only new deliveries count.
+        # The load cannot vary a signed id, so all ids repeat, GitHub's too, and are forgotten at once.
         source = {"provider": provider, "secret": SECRET, "public_url": url, "tolerance": "1d", "dedup_window": "1ms"}
         gateway.api.put("/v1/sources/measured", source)
-        outcome = Load(requests, plan.sizes.seconds).send(gateway.ingress.port)
+        connections = min(CONNECTIONS, len(requests) // BODIES_PER_CONNECTION)
+        outcome = Load(requests, plan.sizes.seconds, connections).send(gateway.ingress.port)
         return {"rate": gateway.count() / outcome.seconds}
 
 

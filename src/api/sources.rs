@@ -56,7 +56,8 @@ impl Caller {
             heading,
             settings: Source { enabled, ..entry.settings.clone() },
             has_secret,
-            webhook_url: (!is_queue).then(|| self.node.webhook_url(id)),
+            webhook_url: (!is_queue)
+                .then(|| entry.settings.public_url.clone().unwrap_or_else(|| self.node.webhook_url(id))),
             health: (is_queue && !moment.is_past).then(|| self.gateway.queue_health(id)),
             warning: entry.settings.warning(),
         }

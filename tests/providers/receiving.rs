@@ -9,6 +9,7 @@ use crate::support::*;
 fn a_signed_url_is_the_public_one_and_only_a_trusted_proxy_can_say_what_that_is() {
     let sources = source("square", "square", "") + &source("moved", "square", "public_url = 'https://own.example/x'");
     let gateway = Gateway::running(&sources);
+    assert_eq!(gateway.get("/v1/sources/moved")["webhook_url"], "https://own.example/x");
     let forwarded = [("X-Forwarded-Proto", "https"), ("X-Forwarded-Host", "proxy.example, inner")];
     let urls = ["http://test", "https://proxy.example", "https://h.example/in"];
     let sites =
