@@ -28,7 +28,8 @@ const ANSWER_TIME: Duration = Duration::from_secs(45);
 const POLL_TIME: Duration = Duration::from_secs(2);
 
 /// The log targets of the client libraries, which print addresses, credentials and payloads.
-pub const LIBRARY_LOG_TARGETS: [&str; 6] = ["async_nats", "lapin", "amq_protocol", "tcp_stream", "redis", "reqsign"];
+pub const LIBRARY_LOG_TARGETS: [&str; 8] =
+    ["async_nats", "lapin", "amq_protocol", "tcp_stream", "redis", "reqsign", "hyper_util", "rustls"];
 
 /// Why a broker cannot be read. Once it has left this crate it holds no part of the URL.
 #[derive(Debug)]

@@ -26,7 +26,7 @@ fn config(broker: &impl Broker, more: &str) -> String {
 
 /// Not started. Whatever the test does, the AWS credential chain never asks an instance metadata address.
 fn gateway_for(broker: &impl Broker, more: &str) -> Gateway {
-    Gateway::new(&config(broker, more))
+    Gateway::embedded(&config(broker, more))
         .with_env("BROKER_URL", &broker.url())
         .with_env("AWS_EC2_METADATA_DISABLED", "true")
         .with_env("AWS_ACCESS_KEY_ID", "AKIAEXAMPLE")

@@ -91,9 +91,7 @@ fn a_backlog_keeps_to_the_tenants_rate_and_leaves_room_for_its_webhooks() {
 #[ignore = "needs redis-server, and the right to mount a tmpfs"]
 fn a_full_disk_pauses_reading() {
     let (redis, disk) = (Redis::<STREAM>::start(), crate::receiving::full_disk::SmallDisk::mount());
-    let mut gateway = Gateway::embedded(&config(&redis, ""))
-        .with_env("BROKER_URL", &redis.url())
-        .with_env("HOOKLEDGER_DATA", disk.0.path().join("data").to_str().unwrap());
+    let mut gateway = gateway_for(&redis, "").with_env("HOOKLEDGER_DATA", disk.0.path().join("data").to_str().unwrap());
     gateway.start();
     disk.fill();
     let mut sent = Vec::new();

@@ -37,6 +37,14 @@ fn impatient<B: Broker>() -> &'static str {
     if B::HAS_TIMEOUT { IMPATIENT } else { "" }
 }
 
+/// Sorted, where the broker promises no order.
+fn as_ordered<B: Broker>(mut bodies: Vec<Vec<u8>>) -> Vec<Vec<u8>> {
+    if !B::KEEPS_ORDER {
+        bodies.sort();
+    }
+    bodies
+}
+
 /// A gateway whose syncs can be held up.
 #[track_caller]
 pub fn gated<B: Broker>(broker: &B) -> Gateway {
@@ -57,6 +65,8 @@ impl Gateway {
     /// Returns once what `publish` sent has been written and waits for its sync.
     #[track_caller]
     pub(super) fn hold_the_sync_of(&self, publish: impl FnOnce()) {
+        // An idle log marks its end with a sync of its own, which a checkpoint gets out of the way.
+        self.api("GET", "/v1/checkpoint", Value::Null).expect(200);
         fs::write(self.path("gate"), "").unwrap();
         publish();
         wait_for("a sync", || self.path("waiting").exists());
@@ -102,7 +112,7 @@ pub fn messages_become_deliveries_in_order<B: Broker>() {
     gateway.start();
     gateway.jobs(30);
     broker.publish(&sent[30..]);
-    assert_eq!(gateway.job_bodies(sent.len()), sent);
+    assert_eq!(as_ordered::<B>(gateway.job_bodies(sent.len())), as_ordered::<B>(sent.clone()));
 
     let first = gateway.job_in_full(0);
     let trust = ["family", "trust_mode", "verified", "verify_detail", "source_ip"].map(|field| &first[field]);
@@ -112,7 +122,7 @@ pub fn messages_become_deliveries_in_order<B: Broker>() {
     assert_eq!(forwarded.header("hookledger-trust"), Some("queue"));
     assert_eq!(forwarded.header("content-type"), Some("application/json"));
     let clear = gateway.in_clear();
-    assert!(!clear.contains(PASSWORD) && !clear.contains(&broker.url()), "{clear}");
+    assert!(!clear.contains(PASSWORD) && !clear.contains(broker.url().rsplit("127.0.0.1").next().unwrap()), "{clear}");
     assert_drained(&mut gateway, &broker);
 }
 
@@ -189,12 +199,12 @@ pub fn a_message_that_is_too_large_is_a_dead_letter<B: Broker>() {
     let sent = [vec![b'a'; 1000], vec![b'b'; 1001], vec![b'c'; 1], vec![b'd'; 2000], vec![b'e'; 1]];
     broker.publish(&sent);
     let mut gateway = reading(&broker, "max_body = 1000");
-    assert_eq!(gateway.job_bodies(3), [0, 2, 4].map(|index| sent[index].clone()));
+    assert_eq!(as_ordered::<B>(gateway.job_bodies(3)), [0, 2, 4].map(|index| sent[index].clone()));
     let rejections = gateway.items("/v1/rejections");
     assert!(rejections.iter().all(|entry| entry["source"] == "jobs" && entry["reason"] == "too_large"));
     assert_eq!(rejections.len(), 2);
     assert_drained(&mut gateway, &broker);
-    assert_eq!(broker.dead_letters(), [1, 3].map(|index| sent[index].clone()));
+    assert_eq!(as_ordered::<B>(broker.dead_letters()), [1, 3].map(|index| sent[index].clone()));
 }
 
 /// For brokers that the tests reach over TLS, with a password and a client certificate.

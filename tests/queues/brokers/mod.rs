@@ -25,6 +25,7 @@ pub trait Broker: Sized + Sync {
     /// The `verify_detail` of its deliveries.
     const IDENTITY: &str;
     const HAS_IDS: bool = true;
+    const KEEPS_ORDER: bool = true;
     const TAKES_BYTES: bool = true;
     /// Whether `redeliver_after` applies.
     const HAS_TIMEOUT: bool = true;

@@ -67,6 +67,7 @@ impl Moto {
 
 impl Broker for Moto {
     const IDENTITY: &str = "sqs key: AKIAEXAMPLE";
+    const KEEPS_ORDER: bool = false;
     const TAKES_BYTES: bool = false;
     const BURST: usize = 40;
 
