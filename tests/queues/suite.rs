@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::brokers::PASSWORD;
 use super::*;
+use crate::receiving::senders::files_under;
 
 const IMPATIENT: &str = "redeliver_after = '3s'";
 /// Long enough for that to run out, and for an acknowledgement that is wrongly on its way to arrive.
@@ -65,8 +66,13 @@ impl Gateway {
     /// Returns once what `publish` sent has been written and waits for its sync.
     #[track_caller]
     pub(super) fn hold_the_sync_of(&self, publish: impl FnOnce()) {
-        // An idle log marks its end with a sync of its own, which a checkpoint gets out of the way.
-        self.api("GET", "/v1/checkpoint", Value::Null).expect(200);
+        // An idle log ends in a frame of 32 bytes, whose sync is not the one to hold. `docs/storage.md` has the layout.
+        wait_for("the log to mark its end", || {
+            let mut files = files_under(&self.path("hookledger-data/log")).into_iter();
+            let segment = fs::read(files.find(|file| file.extension().is_some_and(|end| end == "segment")).unwrap()).unwrap();
+            let last_frame = segment.windows(4).rposition(|magic| magic == b"\xf7HLF").unwrap();
+            segment.iter().skip(last_frame + 32).all(|byte| *byte == 0)
+        });
         fs::write(self.path("gate"), "").unwrap();
         publish();
         wait_for("a sync", || self.path("waiting").exists());
