@@ -80,7 +80,9 @@ def _publish_amqp(port: int, bodies: Sequence[bytes]) -> None:
     with _connect(port) as connection:
 
         def call(channel: int, method: tuple[int, int], arguments: bytes, answer: tuple[int, int]) -> None:
-            _exchange(connection, _frame(1, channel, struct.pack(">HH", *method) + arguments), struct.pack(">HH", *answer))
+            _exchange(
+                connection, _frame(1, channel, struct.pack(">HH", *method) + arguments), struct.pack(">HH", *answer)
+            )
 
         _exchange(connection, b"AMQP\0\0\x09\x01", b"en_US")
         call(0, (10, 11), b"\0\0\0\0\x05PLAIN\0\0\0\x0c\0guest\0guest\x05en_US", (10, 30))  # start-ok, tune
