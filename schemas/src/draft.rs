@@ -125,6 +125,7 @@ impl<'a> Draft<'a> {
                 let after = Arc::new(Delivery::received(&event, received));
                 self.changes.deliveries.insert(event.position, Revision { before: None, after });
             }
+            Data::StateUsed(used) => drop(self.changes.sightings.insert(used.state, sighting)),
             Data::DeliveryRejected(rejected) => self.count(&event, Movement::Rejections(rejected.count)),
             data => {
                 if let Data::DeliveryDuplicated(duplicated) = data {

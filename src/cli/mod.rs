@@ -22,6 +22,7 @@ mod replay;
 mod restore;
 mod resume;
 mod send;
+mod setup;
 mod show;
 mod status;
 mod tail;
@@ -49,6 +50,8 @@ enum Command {
     Serve(serve::Options),
     /// Write a starter configuration file
     Init(ConfigArgument),
+    /// Issue a one-time link to the setup page
+    Setup(setup::Options),
     /// Validate a configuration file
     Check(ConfigArgument),
     /// Sign a sample or a file as a provider would, and post it
@@ -100,6 +103,7 @@ impl Arguments {
         match self.command {
             Command::Serve(options) => serve::run(options).await,
             Command::Init(config) => offline::init(&config),
+            Command::Setup(options) => setup::run(options).await,
             Command::Check(config) => offline::check(&config),
             Command::Send(options) => send::run(options).await,
             Command::Deliveries(options) => deliveries::run(options).await,

@@ -86,6 +86,24 @@ const TABLE: &[(&str, &str, &str, &str, u16)] = &[
     ("GET /v1/export", "", "", "operator auditor", 200),
     ("GET /v1/bundle?tenant=$", "", "", READERS, 200),
     ("GET /v1/bundle?tenant=$&payloads=true", "", "", "operator auditor owner admin", 200),
+    ("GET /v1/session", "", "", "operator auditor metrics owner admin viewer consumer", 200),
+    ("GET /v1/members?tenant=$", "", "", "operator auditor owner", 200),
+    ("POST /v1/members", "", r#"{"provider":"github","subject":1,"role":"viewer","tenant":"$"}"#, OWNERS, 201),
+    ("PUT /v1/members/{id}", "member", r#"{"role":"admin"}"#, OWNERS, 200),
+    ("DELETE /v1/members/{id}", "member", "", OWNERS, 204),
+    ("GET /v1/invitations?tenant=$", "", "", "operator auditor owner", 200),
+    ("POST /v1/invitations", "", r#"{"role":"viewer","tenant":"$"}"#, OWNERS, 201),
+    ("DELETE /v1/invitations/{id}", "invitation", "", OWNERS, 204),
+    ("POST /v1/setup-links", "", "", "operator", 201),
+    ("GET /v1/apps", "", "", "operator auditor", 200),
+    ("GET /v1/apps/{id}/recovery", "1", "", "operator auditor", 404),
+    ("POST /v1/apps/{id}/recovery", "1", "", "operator", 404),
+    ("GET /v1/installations?tenant=$", "", "", READERS, 200),
+    ("DELETE /v1/installations/{id}", "1", "", "operator", 404),
+    ("GET /v1/tenants/{tenant}/targets/{id}/connection", "web", "", READERS, 409),
+    ("DELETE /v1/tenants/{tenant}/targets/{id}/connection", "web", "", STEERERS, 409),
+    ("POST /v1/tenants/{tenant}/targets/{id}/connection/refresh", "web", "", STEERERS, 409),
+    ("POST /v1/tenants/{tenant}/targets/{id}/connection/revoke", "web", "", STEERERS, 409),
     ("GET /v1/nodes", "", "", "operator auditor", 200),
     ("GET /v1/actors", "", "", "operator auditor", 200),
     ("POST /v1/actors/{name}/restart", "", "", "operator", 202),
@@ -123,6 +141,17 @@ impl Tenant {
             "erasure" => {
                 let order = json!({"filter": {"tenant": name, "event_type": "none"}, "reason": "a request"});
                 return gateway.act("/v1", "erasures", order)["id"].as_str().unwrap().into();
+            }
+            "member" => {
+                let member = json!({"provider": "github", "subject": 2, "role": "viewer", "tenant": name});
+                return gateway.api("POST", "/v1/members", member).expect(201).json()["id"].as_str().unwrap().into();
+            }
+            "invitation" => {
+                let invitation = json!({"role": "viewer", "tenant": name});
+                return gateway.api("POST", "/v1/invitations", invitation).expect(201).json()["id"]
+                    .as_str()
+                    .unwrap()
+                    .into();
             }
             "hold" => {
                 let order = json!({"filter": {"source": "none"}, "reason": "a case"});
@@ -173,7 +202,7 @@ fn each_route_admits_its_roles_and_hides_other_tenants() {
             assert_eq!(own.call(&gateway, token, route, id, body), 401, "{route} with {token:?}");
         }
         let names_a_tenant =
-            [route, body].concat().contains('$') || route.contains("{tenant}") || !matches!(id, "" | "hold");
+            [route, body].concat().contains('$') || route.contains("{tenant}") || !matches!(id, "" | "hold" | "1");
         // The operator comes last, since it deletes the tenant in the end.
         for (index, (role, token)) in ROLES.iter().zip(&tokens).enumerate().rev() {
             let may = allowed.split(' ').any(|name| name == *role);

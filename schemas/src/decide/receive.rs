@@ -1,6 +1,6 @@
 //! Whether a verified request is a new delivery, and whose.
 
-use super::{Decided, Decision, Stop, existing};
+use super::{Decided, Decision, Stop, existing, install};
 use crate::command::{Answer, Arrival, Declined, Sameness};
 use crate::draft::{Draft, Occasion};
 use crate::event::{Data, Duplicated, Received, Status, Variant};
@@ -15,11 +15,12 @@ pub fn destination<'a>(registry: &'a Registry, id: &str, source: &'a Source, acc
     if !source.shared {
         return own;
     }
-    let by_installation = || registry.bound(&account.installation?.to_string());
+    let by_installation = || registry.tenant_of(account.installation?);
     // A tenant that has installations gets an App's deliveries only through them: an account name can change hands.
     let by_owner = || {
         let tenant = registry.bound(&format!("{id}:{}", account.owner.as_ref()?))?;
-        let has_installations = !registry.tenants.get(tenant)?.entry.settings.installations.0.is_empty();
+        let has_installations = !registry.tenants.get(tenant)?.entry.settings.installations.0.is_empty()
+            || registry.installations.has_any(tenant, id);
         (!has_installations || source.provider == "gitea").then_some(tenant)
     };
     by_installation().or_else(by_owner).or(own)
@@ -46,7 +47,10 @@ pub(super) fn receive(state: &Draft, arrival: &Arrival, occasion: &Occasion) -> 
         }
     }
 
-    let tenant = destination(registry, &received.source, source, &arrival.account);
+    let news = arrival.installation.as_deref();
+    let binding = news.map_or_else(Decision::nothing, |news| install::before(registry, &received.source, news));
+    let newly_bound = binding.events.last().and_then(|(tenant, _)| tenant.clone());
+    let tenant = newly_bound.as_ref().or_else(|| destination(registry, &received.source, source, &arrival.account));
     let status = match tenant {
         None => Status::Ignored,
         Some(_) if !arrival.is_known_type => Status::Unknown,
@@ -58,10 +62,14 @@ pub(super) fn receive(state: &Draft, arrival: &Arrival, occasion: &Occasion) -> 
             Status::Pending
         }
     };
-    let delivery = DeliveryId::new(occasion.now, state.head() + 1, occasion.random);
+    let delivery = DeliveryId::new(occasion.now, state.head() + binding.events.len() as u64 + 1, occasion.random);
     let key_last_used = earlier.map(|first| first.position);
     let event = Box::new(Received { delivery, status, key_last_used, ..received.clone() });
-    Ok(Decision::event(tenant, Data::DeliveryReceived(event)).answering(Answer::Accepted(delivery)))
+    let mut decision = binding.and(tenant, Data::DeliveryReceived(event)).answering(Answer::Accepted(delivery));
+    if let Some(data) = news.and_then(|news| install::after(&received.source, source.app.is_some(), news)) {
+        decision = decision.and(tenant, data);
+    }
+    Ok(decision)
 }
 
 pub(super) fn repeat(
