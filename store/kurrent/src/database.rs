@@ -198,17 +198,19 @@ impl Database {
     fn describe(&self, stream: Stream, error: &Error) -> String {
         let hosts = self.address.settings.hosts().iter().map(|host| format!("{}:{}", host.host, host.port));
         let (hosts, stream) = (hosts.collect::<Vec<_>>().join(","), self.name(stream));
+        // The client prints a whole gRPC status, of which only the message says anything.
+        let text = error.to_string();
+        let message = text.split_once("message: \"").and_then(|(_, rest)| rest.split_once("\", details"));
+        let message = message.map_or(text.as_str(), |(message, _)| message);
         let cause = match error {
             Error::AccessDenied => format!("refuses the login, or its use of the stream {stream}"),
             Error::ResourceDeleted => format!("says that the stream {stream} has been deleted"),
             Error::DeadlineExceeded => "did not answer in time".into(),
-            Error::GrpcConnectionError(_) | Error::ConnectionClosed
-                if self.address.settings.is_secure_mode_enabled() =>
-            {
-                format!("cannot be reached with TLS (an insecure server needs tls=false): {error}")
+            _ if !was_not_sent(error) => format!("failed: {message}"),
+            _ if self.address.settings.is_secure_mode_enabled() => {
+                format!("cannot be reached with TLS (check tlsCaFile; an insecure server needs tls=false): {message}")
             }
-            Error::GrpcConnectionError(_) | Error::ConnectionClosed => format!("cannot be reached: {error}"),
-            _ => format!("failed: {error}"),
+            _ => format!("cannot be reached: {message}"),
         };
         format!("KurrentDB at {hosts} {cause}")
     }

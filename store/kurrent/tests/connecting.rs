@@ -59,7 +59,7 @@ fn a_login_is_percent_decoded_and_a_wrong_one_refused() {
 fn tls_is_the_default_and_the_error_says_so() {
     let place = Place::on_a_stand_in();
     let error = place.try_open(&format!("kurrentdb://{}", place.server().address()), &place.sealed).err().unwrap();
-    assert!(error.to_string().contains("tls=false"), "{error}");
+    assert!(error.to_string().ends_with("tls=false): client error (Connect)"), "{error}");
 }
 
 #[test]
