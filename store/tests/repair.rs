@@ -78,7 +78,7 @@ fn any_one_file_may_be_damaged_or_lost() {
         let (path, newest) = (files(folder.path(), "").remove(index), open_segment(folder.path()));
         harm(&path);
         let (head, lost) = repair(folder.path(), 80);
-        assert_eq!(head, 80);
+        assert_eq!(head, if lost.is_empty() { 80 } else { 80.max(lost[lost.len() - 1]) });
         // A closed segment's events are in two files.
         assert!(lost.iter().all(|&position| path == newest && position >= first_of(&newest)), "{path:?}: {lost:?}");
     }
@@ -94,6 +94,14 @@ fn a_lost_stretch_keeps_its_positions_and_what_follows_it() {
 }
 
 #[test]
+fn a_lost_end_shows_even_when_nothing_says_how_long_it_was() {
+    let folder = closed_log(small(), 20);
+    let newest = open_segment(folder.path());
+    fs::remove_file(&newest).unwrap();
+    assert_eq!(repair(folder.path(), 0), (first_of(&newest), vec![first_of(&newest)]));
+}
+
+#[test]
 fn positions_that_a_checkpoint_covers_are_not_given_out_again() {
     let folder = closed_log(one_segment(), 1);
     let segment = open_segment(folder.path());
@@ -103,7 +111,7 @@ fn positions_that_a_checkpoint_covers_are_not_given_out_again() {
     [4, 6].into_iter().for_each(|size| store.add_checkpoint(&checkpoint(size)).unwrap());
     drop(store);
     fs::write(&segment, shorter).unwrap();
-    assert_eq!(repair(folder.path(), 0), (6, vec![5, 6]));
+    assert_eq!(repair(folder.path(), 0), (7, vec![5, 6, 7]));
 
     let store = open(folder.path(), small());
     store.set_checkpoints_aside(5).unwrap();

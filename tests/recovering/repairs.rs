@@ -112,7 +112,7 @@ fn a_ledger_whose_only_segment_is_gone_receives_again() {
         gateway.stop();
         fs::remove_file(gateway.path(SEGMENT)).unwrap();
         if has_projections {
-            repair(&gateway, &[]);
+            assert_eq!(repair(&gateway, &[])["losses_known"], false, "more may have followed what they saw");
         } else {
             fs::remove_dir_all(gateway.path("hookledger-data/projections")).unwrap();
             run(&gateway, &["repair"], 1).says("--ledger");
@@ -160,6 +160,7 @@ fn with_its_keys_lost_a_ledger_keeps_its_events_and_receives_again() {
         fs::rename(gateway.path(lost), gateway.path("elsewhere")).unwrap();
         assert!(gateway.try_start().unwrap_err().contains("hookledger repair"));
 
+        run(&gateway, &["repair"], 1).says("--keys-lost");
         let repaired = repair(&gateway, &["--keys-lost"]);
         assert_eq!((&repaired["digest_key_replaced"], &repaired["events_lost"]), (&json!(true), &json!([])));
         assert_eq!(repaired["parts_lost"].as_array().unwrap().len(), 1);

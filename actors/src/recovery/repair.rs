@@ -79,17 +79,19 @@ impl Repair<'_> {
             return Ok(store.close().map(|()| None)?);
         }
 
+        let losses_known = losses.events.max() <= witness.as_ref().map(Projections::head);
         let deliveries_lost = self.list_lost(witness, &losses)?;
         let (old, new) = (self.data.join(PROJECTIONS_FOLDER), self.data.join(NEW_PROJECTIONS_FOLDER));
         remove_folder(&new)?;
         let folder = if losses.events.is_empty() { &old } else { &new };
         let ledger = Ledger::open(store.clone(), self.keys.keyring, folder, None, &mut |at| progress("folding", at))?;
         torn_tail.map(|tail| ledger.put_on_record(Data::TornTailSetAside(tail), BY)).transpose()?;
-        let losses_known = later.is_some() || losses.events.is_empty();
-        let later = later.unwrap_or_else(|| without_the_doubtful(&ledger.projections.registry(), &losses));
+        let mut later = later.unwrap_or_else(|| Registry::clone(&ledger.projections.registry()));
+        if !losses_known {
+            leave_out_the_doubtful(&mut later, &losses);
+        }
         settle_deliveries(&ledger, &losses)?;
-        let changes =
-            ledger.align_with(&later, if losses_known { Trust::Everything } else { Trust::Revocations }, BY)?;
+        let changes = ledger.align_with(&later, Trust::Everything, BY)?;
         if record.keys_lost > 0 {
             let needed = keyring_versions(&*store)?;
             for &version in
@@ -142,7 +144,7 @@ impl Repair<'_> {
             };
             Ok(Event { position, at, tenant: None, by: BY.into(), data }.to_line())
         };
-        let options = RepairOptions { reached: witness.map_or(1, Projections::head), stand_in: &stand_in };
+        let options = RepairOptions { reached: witness.map_or(0, Projections::head), stand_in: &stand_in };
         let (store, recovery) =
             EmbeddedStore::repair(&self.data.join(LOG_FOLDER), EmbeddedOptions::default(), &options)?;
         Ok((store, recovery.torn_tail.map(|tail| TornTailSetAside { bytes: tail.bytes, file: tail.name() })))
@@ -153,15 +155,13 @@ impl Repair<'_> {
         for &id in &ids {
             lost.extend(store.key(id)?.filter(|wrapped| !self.keys.keyring.opens(id, wrapped)).map(|_| id));
         }
-        if lost.is_empty() || self.keys.are_lost {
-            return Ok(lost);
-        }
-        Err(RecoveryError::Refused(format!(
-            "the keyring does not open {} of this ledger's {} data keys. Mount the right keys; only if they are lost \
-             for good, and their payloads with them, add --keys-lost",
-            lost.len(),
-            ids.len()
-        )))
+        let cause = match lost.len() {
+            _ if self.keys.are_lost => return Ok(lost),
+            0 if ids.contains(&DIGEST_KEY) => return Ok(lost),
+            0 => "the log has no digest key. Put its data-keys file back, or finish the migration into it".into(),
+            count => format!("the keyring does not open {count} of the {} data keys. Mount the right keys", ids.len()),
+        };
+        Err(RecoveryError::Refused(format!("{cause}; only if the keys are lost for good, add --keys-lost")))
     }
 
     fn mend_keys_and_checkpoints(&self, store: &EmbeddedStore) -> Result<LedgerRepaired> {
@@ -180,7 +180,7 @@ impl Repair<'_> {
         Ok(LedgerRepaired { keys_lost, digest_key_replaced, checkpoints_lost_from: from, ..LedgerRepaired::default() })
     }
 
-    /// Also gives the configuration as it would be with the lost events, if the projections had seen them all.
+    /// Also gives the configuration with those of the lost events that the projections had seen.
     fn find_losses(
         &self,
         store: Arc<dyn Store>,
@@ -197,8 +197,8 @@ impl Repair<'_> {
             }
         };
         let losses = Losses::find(&*store, &sealer, fold, progress)?;
-        let is_known = losses.events.max().is_some_and(|last| last <= seen);
-        Ok((losses, is_known.then_some(later)))
+        let has_seen_any = losses.events.min().is_some_and(|first| first <= seen);
+        Ok((losses, has_seen_any.then_some(later)))
     }
 
     fn list_lost(&self, witness: Option<Projections>, losses: &Losses) -> Result<LostDeliveries> {
@@ -223,17 +223,15 @@ fn identity_of(store: &dyn Store) -> Result<LedgerCreated> {
 
 /// Leaves out what a lost event might have revoked without a trace. Changing an object that has credentials does
 /// leave one, since they are then erased.
-fn without_the_doubtful(own: &Registry, losses: &Losses) -> Registry {
-    let (mut later, Some(last_lost)) = (own.clone(), losses.events.max()) else { return own.clone() };
+fn leave_out_the_doubtful(later: &mut Registry, losses: &Losses) {
     for hash in losses.registry_then.tokens.keys() {
         later.tokens.remove(hash);
     }
-    for (id, source) in &own.sources {
-        if source.origin == Origin::Api && source.credentials.is_none() && source.version < last_lost {
+    for (id, source) in &later.sources.clone() {
+        if source.origin == Origin::Api && source.credentials.is_none() && Some(source.version) < losses.events.max() {
             Arc::make_mut(&mut later.sources[id]).settings.enabled = false;
         }
     }
-    later
 }
 
 /// Records again the erasures that only the store remembers, and fails what a lost event left with no next step.

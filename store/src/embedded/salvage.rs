@@ -126,13 +126,15 @@ impl Salvage<'_> {
         }
         let sources = self.sources(first)?;
         let shown = sources.iter().filter_map(|source| source.frames.last()).map(|frame| frame.end().head);
-        let next = shown.fold(reached.max(first - 1), u64::max) + 1;
-        if next > first {
-            self.rebuild(first..next, sources)?;
-        }
+        let next = match shown.max().filter(|&head| head >= reached) {
+            Some(head) => head + 1,
+            // The end is gone, so one more stand-in takes the place of whatever came after the last event known of.
+            None => reached.max(first - 1) + 2,
+        };
+        // First, or after a crash the new segment would itself seem lost.
         self.aside.copy(&segment::name(next))?;
         segment::create(self.folder, self.log_id, next)?;
-        Ok((next > first).then_some(next))
+        self.rebuild(first..next, sources).map(|()| Some(next))
     }
 
     fn sources(&self, first: u64) -> Result<Vec<Source>, StoreError> {
