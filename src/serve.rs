@@ -172,7 +172,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     node.keeper.tend(&gateway).await?;
     introduce(&gateway, options.node_url.clone(), admin_address);
     if let Some(tail) = torn_tail {
-        let file = tail.saved_as.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let file = tail.name();
         gateway.record(None, Data::TornTailSetAside(TornTailSetAside { bytes: tail.bytes, file }), SYSTEM).await?;
     }
     take_up(&node, &gateway, config).await?;
@@ -318,7 +318,7 @@ async fn until_stop(
                 is_scrubbing = false;
                 if let Err(error) = scrubbed? {
                     // Stopping now would lose new webhooks and mend no old one.
-                    tracing::error!(%error, "older events are damaged; restore the file from a backup");
+                    tracing::error!(%error, "older events are damaged");
                     gateway.metrics.log_damaged.set(1);
                 }
             }
@@ -364,6 +364,11 @@ fn announce(node: &Node, gateway: &Gateway, folders: &Folders, setup: Option<Hid
         )),
         count if count > LISTED_SOURCES => lines.push(format!("  webhook   and {} more", count - LISTED_SOURCES)),
         _ => {}
+    }
+    if registry.is_paused {
+        const PAUSED: &str = "sending and retention wait, after a restore or a repair, until `hookledger resume`";
+        lines.push(format!("  PAUSED    {PAUSED}"));
+        tracing::warn!("{PAUSED}");
     }
     // A closed standard output is no reason to drop webhooks.
     drop(std::io::Write::write_all(&mut std::io::stdout(), (lines.join("\n") + "\n").as_bytes()));
