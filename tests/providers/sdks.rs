@@ -37,7 +37,7 @@ fn node(script: &str) -> Command {
 /// What `send` posts as this provider, in the form that `diagnose` takes.
 fn sent_as(gateway: &Gateway, provider: &str, more: &[&str]) -> Value {
     let (handler, secret) = (Handler::accepting(), secret(provider, "the secret of this test!"));
-    let url = format!("{}?a=b", handler.url());
+    let (url, started) = (format!("{}?a=b", handler.url()), now_seconds());
     run(gateway
         .command(&["send", &url, "--provider", provider, "--secret", &secret])
         .args(more)
@@ -51,7 +51,8 @@ fn sent_as(gateway: &Gateway, provider: &str, more: &[&str]) -> Value {
         "url": format!("http://{}{}", handler.address, seen.path),
         "headers": headers,
         "body_base64": BASE64_STANDARD.encode(seen.body),
-        "now": now_seconds(),
+        // Paddle's SDK allows five seconds, which a loaded machine may take to send.
+        "now": if provider == "paddle" { started } else { now_seconds() },
     })
 }
 

@@ -3,12 +3,13 @@
 import { Buffer } from "node:buffer";
 import process from "node:process";
 import { json } from "node:stream/consumers";
+import { mock } from "node:test";
 
 import { verifiers } from "./verifiers.js";
 
 async function judge({ provider, body_base64, now, ...sent }) {
   // Some SDKs allow a request only seconds, so each is judged at the time it arrived.
-  Date.now = () => now * 1000;
+  mock.timers.setTime(now * 1000);
   const verify = verifiers[provider];
   try {
     return Boolean(await verify({ ...sent, body: Buffer.from(body_base64, "base64").toString() })) || "refused";
@@ -17,6 +18,7 @@ async function judge({ provider, body_base64, now, ...sent }) {
   }
 }
 
+mock.timers.enable({ apis: ["Date"] });
 const verdicts = [];
 for (const request of await json(process.stdin)) {
   verdicts.push(await judge(request));
