@@ -76,7 +76,7 @@ fn print(repaired: &Repaired, folders: &Folders) -> anyhow::Result<()> {
         [] => "No event was lost.".into(),
         lost if repaired.losses_known => format!("Events lost: {}. The projections had seen what they did.", listed(lost)),
         lost => format!(
-            "Events lost: {}. Not all that they did is known, so older tokens are revoked; check holds, routes and targets.",
+            "Events lost: {}. Not all that they did is known, so older tokens and members are removed; check holds, routes and targets.",
             listed(lost)
         ),
     });

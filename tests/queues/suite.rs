@@ -69,7 +69,8 @@ impl Gateway {
         // An idle log ends in a frame of 32 bytes, whose sync is not the one to hold. `docs/storage.md` has the layout.
         wait_for("the log to mark its end", || {
             let mut files = files_under(&self.path("hookledger-data/log")).into_iter();
-            let segment = fs::read(files.find(|file| file.extension().is_some_and(|end| end == "segment")).unwrap()).unwrap();
+            let segment =
+                fs::read(files.find(|file| file.extension().is_some_and(|end| end == "segment")).unwrap()).unwrap();
             let last_frame = segment.windows(4).rposition(|magic| magic == b"\xf7HLF").unwrap();
             segment.iter().skip(last_frame + 32).all(|byte| *byte == 0)
         });

@@ -227,6 +227,9 @@ fn leave_out_the_doubtful(later: &mut Registry, losses: &Losses) {
     for hash in losses.registry_then.tokens.keys() {
         later.tokens.remove(hash);
     }
+    for id in losses.registry_then.access.members.keys() {
+        later.access.members.get_mut(id).map(Arc::make_mut).into_iter().for_each(|member| member.role = None);
+    }
     for (id, source) in &later.sources.clone() {
         if source.origin == Origin::Api && source.credentials.is_none() && Some(source.version) < losses.events.max() {
             Arc::make_mut(&mut later.sources[id]).settings.enabled = false;

@@ -154,8 +154,10 @@ fn apply(ledger: &Ledger, mut export: Export<'_>, mut later: Registry, mut lost:
 
     let own = ledger.projections.registry();
     let positions: Vec<_> = own.spent_notes.iter().copied().collect();
-    ledger.erase_notes(&positions)?;
-    ledger.put_on_record(Data::NotesErased(NotesErased { positions }), BY)?;
+    if !positions.is_empty() {
+        ledger.erase_notes(&positions)?;
+        ledger.put_on_record(Data::NotesErased(NotesErased { positions }), BY)?;
+    }
 
     for position in processed {
         let delivery = ledger.projections.delivery(position).map_err(Error::from)?;

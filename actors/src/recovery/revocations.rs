@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use hookledger_schemas::event::{Data, HoldPlaced, Intervention, Kind, NOTE_SLOT, Named, Origin, Saved};
+use hookledger_schemas::event::{
+    ConnectionSaved, ConnectionState, Data, HoldPlaced, InstallationUnbound, Intervention, Kind, MemberRemoved,
+    MemberSaved, NOTE_SLOT, Named, Origin, Saved,
+};
 use hookledger_schemas::jobs::JobState;
 use hookledger_schemas::registry::{Entry, Registry, TenantState};
 use hookledger_schemas::settings::{Source, Target};
@@ -83,6 +86,7 @@ impl Ledger {
     pub(super) fn align_with(&self, later: &Registry, trust: Trust, by: &str) -> Result<Vec<Change>> {
         let own = self.projections.registry();
         let mut plan = Plan { ledger: self, own: &own, later, trust, orders: Vec::new(), changes: Vec::new() };
+        plan.take_access_away();
         plan.take_away();
         for (id, state) in
             later.tenants.iter().filter(|(id, _)| trust == Trust::Everything || own.tenants.contains_key(*id))
@@ -112,6 +116,41 @@ impl Plan<'_> {
 
     fn seal_with_last(&mut self, parts: Vec<Vec<u8>>) {
         self.orders.last_mut().expect("an order was just added").parts = parts;
+    }
+
+    /// Sessions and invitations end with every restore and repair.
+    fn take_access_away(&mut self) {
+        let (own, later) = (self.own, self.later);
+        for (id, member) in &own.access.members {
+            let (name, person) = (("member", member.tenant.as_ref(), id), member.person);
+            match later.access.members.get(id).map(|later| later.role) {
+                None => self.add(name, "removed", Data::MemberRemoved(MemberRemoved { person, erased: true })),
+                Some(None) if member.role.is_some() => {
+                    self.add(name, "removed", Data::MemberRemoved(MemberRemoved { person, erased: false }));
+                }
+                Some(Some(role)) if member.role.is_some_and(|own| role > own) => {
+                    self.add(name, "given a lower role", Data::MemberSaved(MemberSaved { person, role, sealed: None }));
+                }
+                Some(_) => {}
+            }
+        }
+        for (&installation, binding) in &own.installations.bound {
+            if later.installations.bound.get(&installation).is_none_or(|later| later.tenant != binding.tenant) {
+                let unbound = Data::InstallationUnbound(InstallationUnbound { installation, deleted: false });
+                self.add(("installation", Some(&binding.tenant), &Text::of(installation)), "unbound", unbound);
+            }
+        }
+        for (generation, connection) in own.connections.0.iter().filter(|(_, own)| own.saved.has_tokens) {
+            let Some(later) = later.connections.0.get(generation).filter(|later| later.version > connection.version)
+            else {
+                continue;
+            };
+            let state =
+                if later.saved.has_tokens { ConnectionState::ReauthorizationRequired } else { later.saved.state };
+            let ended = ConnectionSaved { state, has_tokens: false, replaces: None, ..connection.saved.clone() };
+            let name = ("connection", connection.tenant.as_ref(), &connection.saved.target);
+            self.add(name, "ended until it is connected again", Data::ConnectionSaved(ended));
+        }
     }
 
     fn take_away(&mut self) {
@@ -245,5 +284,59 @@ impl Plan<'_> {
             self.seal_with_last(self.ledger.seal_filter(sealed, &scope, WIDENED_HOLD)?);
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use hookledger_schemas::event::{BindingCause, Event, InstallationBound};
+    use hookledger_schemas::settings::Role;
+    use hookledger_schemas::{DEFAULT_TENANT, Time};
+    use hookledger_store::{EmbeddedOptions, EmbeddedStore, Keyring};
+
+    use super::*;
+
+    #[test]
+    fn people_installations_and_connections_lose_what_they_had_lost() {
+        let (folder, tenant) = (tempfile::tempdir().unwrap(), Text::from(DEFAULT_TENANT));
+        let store = Arc::new(EmbeddedStore::open(&folder.path().join("log"), EmbeddedOptions::default()).unwrap().0);
+        let projections = folder.path().join("projections");
+        let ledger = Ledger::open(store, Keyring::generate(), &projections, Some("prod"), &mut |_| {}).unwrap();
+        let [owner, demoted, kept, binding] = [1, 2, 3, 4].map(|byte| Key([byte; 16]));
+        let member = |person, role, sealed| Data::MemberSaved(MemberSaved { person, role, sealed });
+        let connection = |state, has_tokens| {
+            let target = "app".into();
+            Data::ConnectionSaved(ConnectionSaved { target, generation: 1, state, binding, has_tokens, replaces: None })
+        };
+        let granted = [
+            member(owner, Role::Owner, Some(owner)),
+            member(demoted, Role::Admin, Some(demoted)),
+            member(kept, Role::Admin, Some(kept)),
+            Data::InstallationBound(InstallationBound {
+                installation: 7,
+                source: "app".into(),
+                cause: BindingCause::Claim,
+            }),
+            connection(ConnectionState::Active, true),
+        ];
+        ledger.carry_out(granted.into_iter().map(|data| Order::record(Some(&tenant), data)).collect(), "test").unwrap();
+
+        let mut later = Registry::clone(&ledger.projections.registry());
+        let revoked = [
+            Data::MemberRemoved(MemberRemoved { person: owner, erased: false }),
+            member(demoted, Role::Viewer, None),
+            member(kept, Role::Owner, None),
+            Data::InstallationUnbound(InstallationUnbound { installation: 7, deleted: false }),
+            connection(ConnectionState::Disconnected, false),
+        ];
+        for (position, data) in (100..).zip(revoked) {
+            later.apply(&Event { position, at: Time(0), tenant: Some(tenant.clone()), by: "test".into(), data });
+        }
+        ledger.align_with(&later, Trust::Revocations, "test").unwrap();
+
+        let own = ledger.projections.registry();
+        let roles = [owner, demoted, kept].map(|person| own.access.role(person, Some(&tenant)));
+        assert_eq!(roles, [None, Some(Role::Viewer), Some(Role::Admin)]);
+        assert!(own.installations.bound.is_empty() && !own.connections.0[&1].saved.has_tokens);
     }
 }

@@ -38,7 +38,18 @@ impl Ledger {
             let occasion = Occasion { by: &by, now: clock::now(), random: 0, node: uuid::Uuid::nil() };
             let (mut draft, mut entries) = (Draft::new(&self.projections, batch.len()), Vec::new());
             for order in batch {
-                drop(draft.execute(&order.command, &occasion).map_err(Error::from)?);
+                let applied = match order.command.clone() {
+                    // It has been decided once, so not even the removal of a tenant's last owner is refused.
+                    Command::Record { tenant, data } => draft.apply(Event {
+                        position: draft.head() + 1,
+                        at: occasion.now,
+                        tenant,
+                        by: by.clone(),
+                        data,
+                    }),
+                    command => draft.execute(&command, &occasion).map(drop),
+                };
+                applied.map_err(Error::from)?;
                 for event in &draft.events()[entries.len()..] {
                     let parts = if event.data.has_sealed_parts() { order.parts.clone() } else { Vec::new() };
                     entries.push(Entry { line: event.to_line(), parts });
