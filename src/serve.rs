@@ -312,7 +312,7 @@ async fn until_stop(
         tokio::select! {
             _ = signals.terminate.recv() => return Ok(options.drain_delay.duration()),
             _ = signals.interrupt.recv() => return Ok(Duration::ZERO),
-            () = gateway.given_up() => return Err(anyhow!("an actor that the gateway needs is past its restart budget")),
+            () = gateway.given_up() => return Err(anyhow!("the gateway cannot go on: an actor that it needs is past its restart budget, or the error before this says why")),
             error = &mut keeping => return Err(error.into()),
             scrubbed = &mut scrub, if is_scrubbing => {
                 is_scrubbing = false;

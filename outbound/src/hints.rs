@@ -79,9 +79,10 @@ fn unix_seconds(reset: f64, now_seconds: u64) -> u64 {
     }
 }
 
+/// It goes into the log for good, so what does not look like an id is left out whole.
 fn request_id(text: &str) -> Option<String> {
-    let safe = |character: &char| character.is_ascii_alphanumeric() || "-_.:=/+".contains(*character);
-    Some(text.chars().filter(safe).take(MAX_REQUEST_ID).collect()).filter(|id: &String| !id.is_empty())
+    let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:=/+".contains(&byte));
+    (is_plain && !text.is_empty()).then(|| text[..text.len().min(MAX_REQUEST_ID)].into())
 }
 
 #[cfg(test)]
@@ -128,7 +129,7 @@ mod tests {
     #[test]
     fn a_request_id_is_short_and_plain() {
         assert_eq!(read("x-github-request-id", "C0DE:1F-a_b").request_id.unwrap(), "C0DE:1F-a_b");
-        assert_eq!(read("request-id", "<b>\t\"x\"").request_id.unwrap(), "bx");
+        assert_eq!(read("request-id", "ann@example.com").request_id, None);
         assert_eq!(read("x-request-id", &"a".repeat(129)).request_id.unwrap(), "a".repeat(128));
         assert_eq!(read("x-request-id", "<>").request_id, None);
     }

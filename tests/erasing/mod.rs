@@ -1,6 +1,7 @@
 //! Erasure, holds and retention.
 
 mod holds;
+mod leftovers;
 mod requests;
 mod retention;
 

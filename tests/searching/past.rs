@@ -28,7 +28,7 @@ fn fold(objects: &mut BTreeMap<String, Value>, event: &Value) {
     };
     let fresh = json!({"changed": {"position": event["position"], "at": event["at"], "by": event["by"]}, "held": null});
     let mut hold = |path: String, state: Value| objects.get_mut(&path).unwrap()["held"] = state;
-    match (kind, kind.strip_suffix("Saved").or(kind.strip_suffix("Issued"))) {
+    match (kind, kind.strip_suffix("Saved").or((kind == "TokenIssued").then_some("Token"))) {
         ("LedgerCreated", _) => drop(objects.insert("/v1/tenants/default".into(), fresh)),
         (_, Some(kind)) => drop(objects.insert(path(kind, &data["id"]), fresh)),
         ("DeclarationWithdrawn", _) => hold(path(data["kind"].as_str().unwrap(), &data["id"]), "left_the_file".into()),

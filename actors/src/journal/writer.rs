@@ -210,7 +210,7 @@ fn decide(gateway: &Gateway, batch: &mut [Proposal]) -> Result<Decided> {
                     loans.push((index, at, entries.len()));
                     parts = std::mem::take(proposal.parts_of(at));
                 }
-                entries.push(Entry { line: event.to_line(), parts });
+                entries.push(Entry { line: event.to_salted_line(hookledger_store::random), parts });
             }
             if own[at].is_err() && !proposal.run.is_empty() {
                 break;

@@ -52,7 +52,7 @@ impl Ledger {
                 applied.map_err(Error::from)?;
                 for event in &draft.events()[entries.len()..] {
                     let parts = if event.data.has_sealed_parts() { order.parts.clone() } else { Vec::new() };
-                    entries.push(Entry { line: event.to_line(), parts });
+                    entries.push(Entry { line: event.to_salted_line(hookledger_store::random), parts });
                 }
             }
             self.store.append(self.projections.head(), &entries, Space::Reserve)?;

@@ -199,6 +199,19 @@ impl Event {
         line
     }
 
+    /// The line that is appended. A proof shows the hash of a neighbouring line, which may be another tenant's, so no
+    /// line may be guessable. A `DeliveryReceived` has its salted hash; any other ends in a salt.
+    pub fn to_salted_line(&self, salt: impl FnOnce() -> [u8; 12]) -> Vec<u8> {
+        let mut line = self.to_line();
+        if !matches!(self.data, Data::DeliveryReceived(_)) {
+            let mut digits = [0; 24];
+            hex::encode_to_slice(salt(), &mut digits).expect("two digits a byte");
+            line.pop();
+            [br#","salt":""#, &digits[..], br#""}"#].iter().for_each(|piece| line.extend_from_slice(piece));
+        }
+        line
+    }
+
     pub fn from_line(line: &[u8]) -> Result<Self, serde_json::Error> {
         serde_json::from_str(std::str::from_utf8(line).map_err(Error::custom)?)
     }
@@ -245,13 +258,17 @@ impl<'de> Visitor<'de> for LineReader {
         if version != VERSION {
             return Err(Error::custom(format_args!("version {version} of {name} is from a newer hookledger")));
         }
-        Ok(Event {
+        let event = Event {
             position,
             at: key(&mut fields, "at")?.next_value()?,
             tenant: key(&mut fields, "tenant")?.next_value()?,
             by: key(&mut fields, "by")?.next_value()?,
             data: Data::read(name, key(&mut fields, "data")?)?,
-        })
+        };
+        match fields.next_entry::<&str, &str>()? {
+            None | Some(("salt", _)) => Ok(event),
+            Some((other, _)) => Err(Error::unknown_field(other, &["salt"])),
+        }
     }
 }
 
@@ -264,6 +281,13 @@ mod tests {
     #[test]
     fn a_line_is_written_as_it_was_read() {
         assert_eq!(Event::from_line(LINE.as_bytes()).unwrap().to_line(), LINE.as_bytes());
+    }
+
+    #[test]
+    fn a_salt_changes_the_line_and_not_the_event() {
+        let salted = Event::from_line(LINE.as_bytes()).unwrap().to_salted_line(|| [0xab; 12]);
+        assert!(salted.ends_with(br#""data":{"id":"all"},"salt":"abababababababababababab"}"#));
+        assert_eq!(Event::from_line(&salted).unwrap().to_line(), LINE.as_bytes());
     }
 
     #[test]
