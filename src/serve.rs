@@ -335,13 +335,12 @@ fn announce(node: &Node, gateway: &Gateway, folders: &Folders, setup: Option<Hid
     let (identity, registry) = (&gateway.ledger.identity, gateway.registry());
     let whole = |path: &std::path::Path| std::path::absolute(path).unwrap_or(path.into()).display().to_string();
     let api = node.admin_url();
-    let log = if folders.is_embedded() { whole(&folders.log()) } else { "the store".into() };
     let mut lines = vec![
         format!("hookledger {} is ready", env!("CARGO_PKG_VERSION")),
         format!("  ledger    {} ({})", identity.ledger, identity.environment),
         format!("  data      {}", whole(&folders.data)),
         format!("  keys      {}", whole(&folders.keys)),
-        format!("  back up   {log} and, apart from it, the keys: no payload opens without them"),
+        "  back up   with `hookledger backup`, and apart from that the keys: no payload opens without them".into(),
         format!("  API       {api} (token in {})", folders::admin_token_place(&folders.keys)),
     ];
     lines.extend(
