@@ -152,6 +152,7 @@ pub fn nothing_is_acknowledged_before_the_sync<B: Broker>() {
 }
 
 /// For brokers that take a message back after a time.
+#[cfg(any(feature = "nats", feature = "sqs"))]
 pub fn a_long_wait_does_not_give_the_message_to_another<B: Broker>() {
     let broker = B::start();
     let mut gateway = gated(&broker);

@@ -50,6 +50,7 @@ pub trait Broker: Sized + Sync {
     /// What the broker still answers for, read or not. AMQP can say only while no gateway is reading.
     fn unacknowledged(&self) -> usize;
     /// Whether a rival reader is given anything.
+    #[cfg(any(feature = "nats", feature = "sqs"))]
     fn offers_a_message(&self) -> bool {
         unreachable!("this broker takes nothing back")
     }
