@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::ensure;
 use hookledger_schemas::DeliveryId;
 use http::Method;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::client::{Api, Connection, insist};
 use super::filter::Filter;
@@ -35,8 +35,7 @@ pub struct Options {
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
-    let given = options.filter.fields().into_iter().filter_map(|(name, value)| Some((name.into(), value?.into())));
-    let filter: Map<String, Value> = given.collect();
+    let filter = options.filter.to_json();
     if filter.is_empty() && options.id.is_none() {
         return Err(super::bad_usage("say what to erase: an id, or filters such as --tenant acme"));
     }

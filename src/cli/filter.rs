@@ -45,6 +45,11 @@ pub struct Filter {
 }
 
 impl Filter {
+    /// Those that were given, for a request's body.
+    pub fn to_json(&self) -> serde_json::Map<String, serde_json::Value> {
+        self.fields().into_iter().filter_map(|(name, value)| Some((name.into(), value?.into()))).collect()
+    }
+
     /// By the API's names.
     pub fn fields(&self) -> [(&'static str, Option<&str>); 11] {
         [

@@ -6,7 +6,7 @@ use anyhow::{anyhow, bail, ensure};
 use clap::ArgGroup;
 use hookledger_schemas::DeliveryId;
 use http::Method;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 use uuid::Uuid;
 
@@ -48,8 +48,7 @@ pub struct Options {
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
-    let given = options.filter.fields().into_iter().filter_map(|(name, value)| Some((name.into(), value?.into())));
-    let filter: Map<String, Value> = given.collect();
+    let filter = options.filter.to_json();
     if filter.is_empty() && options.ids.is_empty() && !options.all && options.cancel.is_none() {
         return Err(super::bad_usage("say what to replay: ids, filters such as --status failed, or --all"));
     }
