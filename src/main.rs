@@ -4,6 +4,7 @@ mod api;
 mod auth;
 mod cli;
 mod config;
+mod console;
 mod folders;
 mod ingress;
 mod keyring;

@@ -9,11 +9,13 @@ use hookledger_projections::{Field, Order, Term};
 use hookledger_schemas::event::{Data, Overdue, Quiet};
 use hookledger_schemas::limits::OVERDUE_AFTER;
 use hookledger_schemas::queue::Queue;
-use hookledger_schemas::{Position, Span, Time};
+use hookledger_schemas::registry::Entry;
+use hookledger_schemas::settings::Source;
+use hookledger_schemas::{DeliveryId, Position, Span, Time};
 use parking_lot::Mutex;
 
 use crate::metrics::Metrics;
-use crate::{Gateway, Result, clock};
+use crate::{Gateway, Ledger, Result, clock};
 
 const ROUND: Duration = Duration::from_secs(1);
 
@@ -78,16 +80,21 @@ fn first_due(gateway: &Gateway, queue: &Queue) -> Result<Option<Time>> {
     }
 }
 
+impl Ledger {
+    /// The newest delivery of a source, leaving out any earlier source of the same name.
+    pub fn last_delivery(&self, id: &str, source: &Entry<Source>) -> Result<Option<DeliveryId>> {
+        let (term, range) = (vec![vec![Term::new(Field::Source, id)]], source.created..=Position::MAX);
+        let last = self.projections.positions(term, range, Order::NewestFirst)?.next().transpose()?;
+        Ok(last.map(|position| self.projections.delivery(position)).transpose()?.flatten().map(|delivery| delivery.id))
+    }
+}
+
 fn watch_sources(gateway: &Gateway, now: Time) -> Result<()> {
-    let (registry, projections) = (gateway.registry(), &gateway.ledger.projections);
-    let mut quiet = 0;
+    let (registry, mut quiet) = (gateway.registry(), 0);
     for (id, source) in &registry.sources {
         let Some(expected) = source.settings.expect_every.filter(|_| registry.is_receiving(source)) else { continue };
-        let term = vec![vec![Term::new(Field::Source, id)]];
-        let last =
-            projections.positions(term, source.created..=Position::MAX, Order::NewestFirst)?.next().transpose()?;
-        let delivery = last.map(|position| projections.delivery(position)).transpose()?.flatten();
-        let since = delivery.map_or(source.created_at, |delivery| delivery.id.time());
+        let delivery = gateway.ledger.last_delivery(id, source)?;
+        let (last, since) = (delivery.map(|own| own.position()), delivery.map_or(source.created_at, |own| own.time()));
         if now - since < expected {
             continue;
         }

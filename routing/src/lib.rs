@@ -22,5 +22,5 @@ pub use key::KEYS;
 pub use order_key::OrderKey;
 pub use patterns::Patterns;
 pub use phrase::{Phrase, Scanner, Undecodable};
-pub use rule::{Rule, RuleText};
+pub use rule::{Finding, Rule, RuleText};
 pub use template::Template;

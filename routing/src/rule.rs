@@ -20,6 +20,15 @@ pub struct Rule {
     when: Option<Condition>,
 }
 
+/// What a rule makes of a delivery.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Finding {
+    Matched,
+    /// The first part that turns it away: a key of `match`, or `exclude`, or `when`.
+    Unmet(&'static str),
+    NeedsContent,
+}
+
 impl Rule {
     pub fn compile(text: &RuleText) -> Result<Rule, RuleError> {
         Ok(Rule {
@@ -53,6 +62,23 @@ impl Rule {
         content.within_limits().and(verdict)
     }
 
+    /// The verdict of [`Self::matches`] with its cause. The content is looked at only if it decides.
+    pub fn explain(&self, facts: &Facts, content: Option<&Content>) -> Result<Finding, EvalError> {
+        let (matches, content) = match (self.screen(facts), content) {
+            (Some(verdict), _) => (verdict, None),
+            (None, Some(content)) => (self.matches(facts, content)?, Some(content)),
+            (None, None) => return Ok(Finding::NeedsContent),
+        };
+        if matches {
+            return Ok(Finding::Matched);
+        }
+        if let Some(key) = self.matches.first_unmet(facts, content)? {
+            return Ok(Finding::Unmet(KEYS[key as usize]));
+        }
+        let is_excluded = self.exclude.as_ref().map_or(Ok(false), |filter| filter.holds(facts, content))?;
+        Ok(Finding::Unmet(if is_excluded { "exclude" } else { "when" }))
+    }
+
     fn evaluate(&self, facts: &Facts, content: &Content) -> Result<bool, EvalError> {
         Ok(self.matches.holds(facts, Some(content))?
             && !self.exclude.as_ref().map_or(Ok(false), |filter| filter.holds(facts, Some(content)))?
@@ -83,14 +109,18 @@ impl Filter {
         (!holds || !self.0.keys().any(|key| key.needs_payload())).then_some(holds)
     }
 
-    /// Without content, only the keys that need none are tried.
     fn holds(&self, facts: &Facts, content: Option<&Content>) -> Result<bool, EvalError> {
+        Ok(self.first_unmet(facts, content)?.is_none())
+    }
+
+    /// Without content, only the keys that need none are tried.
+    fn first_unmet(&self, facts: &Facts, content: Option<&Content>) -> Result<Option<Key>, EvalError> {
         for (key, patterns) in self.0.iter().filter(|(key, _)| content.is_some() || !key.needs_payload()) {
             let search = |text: Option<&str>| text.map_or(Ok(false), |text| patterns.search(text));
             if !search(key.read(facts, content))? && !search(key.read_variant(facts, content))? {
-                return Ok(false);
+                return Ok(Some(*key));
             }
         }
-        Ok(true)
+        Ok(None)
     }
 }

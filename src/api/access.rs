@@ -10,6 +10,8 @@ use hookledger_schemas::registry::TenantState;
 use hookledger_schemas::settings::Role;
 use hookledger_schemas::{Digest, Text};
 use http::request::Parts;
+use serde::Serialize;
+use utoipa::ToSchema;
 
 use super::Answer;
 use super::input::Parameters;
@@ -22,7 +24,8 @@ pub const TENANT_HEADER: &str = "hookledger-tenant";
 /// These answer while the store is away, which is when they are needed.
 const ABOUT_THIS_NODE: [&str; 3] = ["/metrics", "/v1/actors", "/v1/nodes"];
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
 pub enum Right {
     /// Deliveries' summaries, events, statistics and configuration.
     Read,
@@ -184,6 +187,13 @@ impl Caller {
 
     pub fn may(&self, right: Right) -> bool {
         right.holders().contains(&self.role)
+    }
+
+    pub fn rights(&self) -> Vec<Right> {
+        use Right::*;
+        let within_a_tenant = [Read, ReadPayloads, Steer, Own, ReadTokens, Pull];
+        let beyond = [ReadActors, ReadHolds, ReadApps, ReadWholeLog, ReadMetrics, Operate];
+        within_a_tenant.into_iter().chain(beyond).filter(|right| self.may(*right)).collect()
     }
 
     pub fn need(&self, right: Right) -> Answer<()> {

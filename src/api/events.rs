@@ -21,6 +21,7 @@ use super::Answer;
 use super::access::{Caller, Right};
 use super::input::{Parameters, Path};
 use super::paging::{HIGHEST_LIMIT, List, Paging};
+use super::views::AsOf;
 use crate::problem::Problem;
 
 /// Keeps proxies from closing a quiet stream, and finds a client that has gone.
@@ -82,15 +83,19 @@ impl Selection {
         Ok(Self { after: parameters.take("after")?.unwrap_or(0), types, tenant })
     }
 
+    fn groups(&self) -> Vec<Vec<Term>> {
+        let types = self.types.iter().map(|name| Term::new(Field::Type, name)).collect();
+        let tenant = self.tenant.iter().map(|tenant| Term::new(Field::EventTenant, tenant)).collect();
+        [types, tenant].into_iter().filter(|group: &Vec<_>| !group.is_empty()).collect()
+    }
+
     /// Up to `limit` events, and the position up to which the log has been looked through.
     fn read(&self, ledger: &Ledger, limit: usize) -> Result<(Vec<Record>, Position), Error> {
         let head = ledger.projections.head();
         if self.after >= head {
             return Ok((Vec::new(), self.after));
         }
-        let types = self.types.iter().map(|name| Term::new(Field::Type, name)).collect();
-        let tenant = self.tenant.iter().map(|tenant| Term::new(Field::EventTenant, tenant)).collect();
-        let groups: Vec<Vec<Term>> = [types, tenant].into_iter().filter(|group: &Vec<_>| !group.is_empty()).collect();
+        let groups = self.groups();
         let records = if groups.is_empty() {
             ledger.records(self.after, limit.min((head - self.after) as usize))?
         } else {
@@ -111,6 +116,27 @@ pub async fn list_events(caller: Caller, mut parameters: Parameters) -> Answer<J
         let (mut records, _) = selection.read(&gateway.ledger, paging.limit + 1)?;
         let (_, cursor) = paging.by_position(records.iter().map(|record| Ok::<_, Error>(record.position)))?;
         records.truncate(paging.limit);
+        Ok(List::new(lines(&records)?, cursor))
+    });
+    Ok(page.await?)
+}
+
+/// List the log's events, newest first
+#[utoipa::path(get, path = "/v1/events/recent", params(Selection, AsOf, Paging), responses((status = 200, body = List<Line>)))]
+pub async fn list_recent_events(caller: Caller, mut parameters: Parameters) -> Answer<Json<List<Line>>> {
+    let (selection, AsOf { as_of }) = (Selection::take(&caller, &mut parameters)?, AsOf::take(&mut parameters)?);
+    let paging = Paging::only(parameters)?;
+    let below_cursor = *paging.older()?.end();
+    let page = caller.query(move |gateway| {
+        let (ledger, groups) = (&gateway.ledger, selection.groups());
+        let last = as_of.map_or(Ok(ledger.projections.head()), |as_of| ledger.position_of(&as_of))?;
+        let range = selection.after.saturating_add(1)..=last.min(below_cursor);
+        let (positions, cursor) = if groups.is_empty() || range.is_empty() {
+            paging.by_position(range.rev().map(Ok::<_, Error>))?
+        } else {
+            paging.by_position(ledger.projections.positions(groups, range, Order::NewestFirst)?)?
+        };
+        let records = positions.into_iter().map(|position| ledger.record(position)).collect::<Result<Vec<_>, _>>()?;
         Ok(List::new(lines(&records)?, cursor))
     });
     Ok(page.await?)

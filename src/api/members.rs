@@ -46,6 +46,8 @@ pub struct SessionView {
     /// The role and the tenant that this request was made in.
     role: Role,
     tenant: Option<Text>,
+    /// What that role may do.
+    rights: Vec<Right>,
     /// All that a person has; the header `Hookledger-Tenant` picks one.
     roles: Vec<RoleView>,
     /// With a cookie, every change must bring this as `Hookledger-Csrf`.
@@ -202,7 +204,8 @@ async fn get_session(caller: Caller) -> Json<SessionView> {
         _ => (None, vec![RoleView { role: caller.role, tenant: caller.tenant.clone() }]),
     };
     let (csrf, expires) = session.map(|session| (session.csrf.clone(), session.expires)).unzip();
-    Json(SessionView { by: caller.by, name, role: caller.role, tenant: caller.tenant, roles, csrf, expires })
+    let rights = caller.rights();
+    Json(SessionView { by: caller.by, name, role: caller.role, tenant: caller.tenant, rights, roles, csrf, expires })
 }
 
 /// List members, those who have been removed included

@@ -9,14 +9,17 @@ mod deliveries;
 mod download;
 mod erasures;
 mod events;
+mod explanations;
 mod holds;
 mod input;
 mod keys;
 mod members;
 mod nodes;
 mod operations;
+mod overview;
 mod paging;
 mod proofs;
+mod providers;
 mod pull;
 mod replays;
 mod routes;
@@ -44,6 +47,7 @@ use utoipa_axum::routes;
 
 pub use self::access::{Caller, Right};
 pub use self::input::Input;
+pub use self::providers::catalog;
 use crate::problem::Problem;
 use crate::serve::Node;
 
@@ -63,6 +67,7 @@ fn routes() -> Routes {
         .routes(routes!(deliveries::get_payload))
         .routes(routes!(events::list_delivery_events))
         .routes(routes!(events::list_events))
+        .routes(routes!(events::list_recent_events))
         .routes(routes!(events::stream_events))
         .routes(routes!(events::list_rejections))
         .routes(routes!(replays::replay_delivery))
@@ -104,6 +109,9 @@ fn routes() -> Routes {
         .merge(apps::routes())
         .merge(connections::routes())
         .merge(nodes::routes())
+        .merge(overview::routes())
+        .merge(explanations::routes())
+        .merge(providers::routes())
 }
 
 static OPENAPI: LazyLock<utoipa::openapi::OpenApi> = LazyLock::new(|| {
@@ -130,6 +138,7 @@ impl Service {
     pub fn new(node: Arc<Node>) -> Self {
         let router = Router::from(routes())
             .merge(crate::auth::routes())
+            .merge(crate::console::routes())
             .fallback(async || Problem::not_found("path"))
             .method_not_allowed_fallback(async || Problem::wrong_method())
             .layer(axum::middleware::from_fn_with_state(node.clone(), nodes::forward_to_duty))

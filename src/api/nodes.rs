@@ -87,7 +87,7 @@ pub async fn forward_to_duty(State(node): State<std::sync::Arc<Node>>, request: 
     let is_read = request.method() == Method::GET;
     let is_for_duty = match request.uri().path().split('/').collect::<Vec<_>>()[..] {
         ["", "v1", "tenants", _, "targets"] | ["", "v1", "tenants", _, "targets", _] => is_read,
-        ["", "v1", "sources"] | ["", "v1", "sources", _] => is_read,
+        ["", "v1", "sources" | "overview"] | ["", "v1", "sources", _] => is_read,
         ["", "v1", "tenants", _, "targets", _, "pull" | "ack" | "nack" | "probe" | "reset"] => true,
         ["", "v1", "tenants", _, "targets", _, "connection", ..] | ["", "v1", "apps", _, "recovery"] => true,
         _ => false,

@@ -3,6 +3,7 @@
 mod connection;
 mod courier;
 mod dispatch;
+mod explanation;
 mod health;
 mod kit;
 mod picker;
@@ -17,6 +18,7 @@ mod tries;
 pub use connection::{ConnectionView, Link};
 pub(crate) use courier::Courier;
 pub(crate) use dispatch::Dispatch;
+pub use explanation::Explanation;
 pub use health::{Act, Health};
 pub(crate) use kit::is_reserved_header;
 pub use pull::{Leased, Settlement};

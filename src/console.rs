@@ -1,0 +1,53 @@
+//! The console's files, from inside the binary. They hold no data, so they are served to anyone: the script signs in
+//! and calls the API like any other client.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::Path;
+use axum::response::{IntoResponse, Redirect, Response};
+use axum::routing::get;
+use http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY};
+
+use crate::problem::Problem;
+use crate::serve::Node;
+
+/// With Trusted Types required and no policy allowed, the browser refuses to make markup or script of any string.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+    form-action 'self'; base-uri 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
+
+macro_rules! embedded {
+    ($($name:literal),+ $(,)?) => { &[$(($name, include_str!(concat!("../console/assets/", $name)))),+] };
+}
+
+const ASSETS: &[(&str, &str)] = embedded!["icon.svg",];
+
+pub fn routes() -> Router<Arc<Node>> {
+    let to_console = get(async || Redirect::to("/console/"));
+    Router::new()
+        .route("/", to_console.clone())
+        .route("/console", to_console)
+        .route("/console/", get(page))
+        .route("/console/{*view}", get(page))
+        .route("/console/assets/{*name}", get(asset))
+}
+
+/// Every view is the same page, whose script reads the address.
+async fn page() -> Response {
+    served("text/html; charset=utf-8", include_str!("../console/index.html"))
+}
+
+async fn asset(Path(name): Path<String>) -> Result<Response, Problem> {
+    let (_, text) = ASSETS.iter().find(|(own, _)| *own == name).ok_or_else(|| Problem::not_found("path"))?;
+    let content_type = match name.rsplit('.').next() {
+        Some("css") => "text/css; charset=utf-8",
+        Some("svg") => "image/svg+xml",
+        _ => "text/javascript; charset=utf-8",
+    };
+    Ok(served(content_type, text))
+}
+
+fn served(content_type: &'static str, text: &'static str) -> Response {
+    ([(CONTENT_TYPE, content_type), (CONTENT_SECURITY_POLICY, POLICY), (REFERRER_POLICY, "same-origin")], text)
+        .into_response()
+}
