@@ -1,0 +1,45 @@
+// The log, newest first.
+
+import { hereWith, path } from "../lib/address.js";
+import { scope } from "../lib/api.js";
+import { dialog } from "../lib/dialog.js";
+import { element } from "../lib/dom.js";
+import { filters } from "../lib/form.js";
+import { time } from "../lib/format.js";
+import { list } from "../lib/list.js";
+import { block, button, heading, link } from "../lib/parts.js";
+
+/** @param {LogEvent} event */
+function inspect(event) {
+  const { delivery } = event.data;
+  dialog(`Event ${event.position}`, (close) => [
+    block(JSON.stringify(event, null, 2)),
+    element(
+      "div",
+      "actions",
+      button("Close", close),
+      element("a", { class: "button", href: hereWith({ as_of: event.position }) }, "View as of this event"),
+      delivery && link(path`/deliveries/${delivery}`, "Open the delivery", {}, "button"),
+    ),
+  ]);
+}
+
+/** @type {Column<LogEvent>[]} */
+const COLUMNS = [
+  ["Event", (event) => button(event.type, () => inspect(event), "row-link")],
+  ["Position", (event) => event.position, "number"],
+  ["Tenant", (event) => event.tenant],
+  ["By", (event) => event.by, "clipped"],
+  ["Data", (event) => JSON.stringify(event.data).slice(1, 200), "clipped wide mono quiet minor"],
+  ["At", (event) => time(event.at), "number"],
+];
+
+/** @type {View} */
+export async function log(visit) {
+  const query = { ...scope(), type: visit.query.type };
+  return [
+    heading("Log", "Every event, newest first. It holds no payload, secret or name."),
+    filters([{ name: "type", label: "Types", placeholder: "PayloadRead, RouteSaved" }], visit.query),
+    await list(visit, { url: "/v1/events/recent", query, columns: COLUMNS, ifEmpty: "No such event.", isLive: true }),
+  ];
+}
