@@ -216,7 +216,10 @@ async fn open_when_there(folders: &Folders, config: &Config) -> anyhow::Result<(
     let open = || {
         let (opened, environment) = (folders.open()?, Some(config.environment.as_str()));
         let (store, keyring) = (opened.store.clone(), opened.keyring.clone());
-        anyhow::Ok((opened, Ledger::open(store, keyring, &folders.projections(), environment, &mut |_| {})?))
+        let ledger = Ledger::open(store, keyring, &folders.projections(), environment, &mut |_| {});
+        // Whatever the failure was called, it is the store's if that has gone away meanwhile.
+        ledger.is_err().then(|| opened.store.head()).transpose()?;
+        anyhow::Ok((opened, ledger?))
     };
     let is_passing = |error: &anyhow::Error| match error.downcast_ref() {
         Some(OpenError::Store(error) | OpenError::Keys(SealError::Store(error))) => {

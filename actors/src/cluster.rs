@@ -26,6 +26,7 @@ const ROUND: Duration = Duration::from_secs(1);
 const SURE_FOR: Duration = Duration::from_secs(SILENT_LOOKS as u64 - 2);
 /// A node that has been silent this long is taken off the board.
 const FORGOTTEN_LOOKS: u32 = 60;
+const REFILL_ROUNDS: u32 = 4;
 const SWEEP_EVERY: Duration = Duration::from_secs(5);
 const FORMAT_VERSION: u8 = 1;
 /// Holds the id of the last node that ran in this data folder.
@@ -69,6 +70,8 @@ struct Board {
     own: Presence,
     others: Vec<(Uuid, Presence)>,
     pulses: Pulses,
+    has_shown: bool,
+    rounds_to_refill: u32,
     trouble: bool,
     swept: Option<Instant>,
 }
@@ -177,10 +180,6 @@ impl Gateway {
         }
     }
 
-    pub(crate) fn restart_duty(&self) {
-        self.cluster.with_duty(|is_on_duty| self.open_lanes(is_on_duty));
-    }
-
     fn open_lanes(&self, is_on_duty: bool) {
         self.dispatch.stand_down();
         if is_on_duty {
@@ -188,6 +187,13 @@ impl Gateway {
             let backlog = self.ledger.projections.backlog();
             self.dispatch.ring(&self.actors, backlog.into_iter().map(|(queue, _)| (queue, Slot::default())));
         }
+    }
+
+    /// Tells the other nodes of this one's file, and says whether any of them has another.
+    pub(crate) async fn show_file(self: &Arc<Self>, file: Key) -> Result<bool> {
+        self.cluster.present(|own| own.file = Some(file));
+        self.blocking(Self::beat).await?;
+        self.is_disputed(file).await
     }
 
     /// Whether a live node has declared another file than this.
@@ -209,13 +215,16 @@ impl Gateway {
     }
 
     async fn renew(self: &Arc<Self>, began: Instant) -> Result<()> {
-        self.blocking(Self::beat).await?;
+        let is_board_whole =
+            self.blocking(|gateway| gateway.is_board_whole().and_then(|is| gateway.beat().map(|()| is))).await?;
         self.sync().await?;
         *self.cluster.renewed.lock() = began;
         // The board is read after the lease, or a holder that has only just come would seem absent.
-        let lease = self.registry().lease;
+        let registry = self.registry();
         self.look_at(self.blocking(Self::read_board).await?);
-        self.take_if_vacant(lease).await?;
+        if is_board_whole {
+            self.take_if_vacant(registry.lease).await?;
+        }
         self.forget_removed();
         self.start_all_verifiers();
 
@@ -231,9 +240,22 @@ impl Gateway {
                 "configuration files differ between nodes: until they agree, the last one read is in force and nothing is withdrawn"
             );
         }
-        self.settle_dispute(!differing.is_empty()).await?;
+        if is_board_whole && differing.is_empty() {
+            self.settle_file(registry.file_version).await?;
+        }
         self.tidy_up();
         Ok(())
+    }
+
+    /// A database that restarts may come back with an empty board, on which the others need a few rounds to appear.
+    fn is_board_whole(&self) -> Result<bool> {
+        let Some(store) = self.ledger.store.sharing() else { return Ok(true) };
+        let has_shown = self.cluster.board.lock().has_shown;
+        let shown = store.presences().map_err(|error| self.end_if_gone_back(error))?;
+        let is_wiped = has_shown && !shown.iter().any(|(node, _)| *node == self.cluster.node);
+        let mut board = self.cluster.board.lock();
+        board.rounds_to_refill = if is_wiped { REFILL_ROUNDS } else { board.rounds_to_refill.saturating_sub(1) };
+        Ok(board.rounds_to_refill == 0)
     }
 
     fn look_at(&self, others: Vec<(Uuid, Presence)>) {
@@ -292,7 +314,9 @@ impl Gateway {
         self.cluster.present(|own| (own.beat, own.clock) = (own.beat + 1, clock::now()));
         let json = serde_json::to_vec(&self.cluster.board.lock().own).map_err(Error::unavailable)?;
         let presence = [&[FORMAT_VERSION], &self.seal_of(node, &json).0[..], &json].concat();
-        store.set_presence(node, Some(&presence)).map_err(|error| self.end_if_gone_back(error))
+        store.set_presence(node, Some(&presence)).map_err(|error| self.end_if_gone_back(error))?;
+        self.cluster.board.lock().has_shown = true;
+        Ok(())
     }
 
     /// What this node has folded no longer holds then. It is saved first: the next start learns of the loss from it.

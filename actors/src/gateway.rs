@@ -78,6 +78,7 @@ impl Gateway {
             given_up.cancel();
         });
         if let Some(reached) = gateway.ledger.once_reached {
+            tracing::warn!("legal holds may have been lost, so nothing expires until `hookledger resume`");
             gateway.record(None, Data::LogFoundShortened(LogFoundShortened { reached }), SYSTEM).await?;
         }
         Ok(gateway)

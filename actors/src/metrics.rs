@@ -173,7 +173,7 @@ impl Gateway {
         }
         let registry = self.registry();
         metrics.clock_jumps.set(registry.keeping.jumps.len() as i64);
-        metrics.paused.set(registry.is_paused.into());
+        metrics.paused.set(registry.is_expiry_paused().into());
         metrics.on_duty.set(self.cluster.is_sure_of_duty().into());
         for status in QueueStatus::ALL {
             metrics.queue_sources.get_or_create(&[("status", status.word())]).set(self.queues.count(*status) as i64);

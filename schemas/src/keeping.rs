@@ -9,7 +9,7 @@ use crate::delivery::Delivery;
 use crate::event::{ClockJump, Status};
 use crate::limits::{CLOCK_SKEW, UNRESOLVED};
 use crate::registry::Registry;
-use crate::settings::{Lifetime, Retention};
+use crate::settings::{Lifetime, Retention, Source};
 use crate::{Key, Position, Span, Text, Time, words};
 
 /// A jump of the clock is believed if it is no more than this part of a lifetime.
@@ -29,7 +29,10 @@ pub struct Keeping {
     pub jumps: Vec<ClockJump>,
     /// Deleting a tenant or a source changes nothing for the payloads that it leaves.
     pub(crate) deleted_tenants: OrdMap<Text, Retention>,
-    pub(crate) deleted_sources: OrdMap<Text, Retention>,
+    /// By former owner and name, since the name may pass to another tenant.
+    deleted_sources: OrdMap<Text, Retention>,
+    /// The log has lost its end, and with it perhaps a hold.
+    pub(crate) may_lack_holds: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -101,7 +104,19 @@ fn believed(lifetime: Span) -> Span {
     Span(lifetime.0 / BELIEVED_PART).max(CLOCK_SKEW)
 }
 
+fn owned_name(owner: Option<&str>, source: &str) -> Text {
+    Text::of(format_args!("{}/{source}", owner.unwrap_or_default()))
+}
+
 impl Keeping {
+    /// Notes that a source has been saved, or with no `after` deleted.
+    pub(crate) fn note_source(&mut self, id: &str, before: Option<&Source>, after: Option<&Source>) {
+        let name = |source: &Source| owned_name(source.owner().map(Text::as_str), id);
+        let left = before.filter(|before| after.is_none_or(|after| !after.shared && after.owner() != before.owner()));
+        self.deleted_sources.extend(left.and_then(|source| Some((name(source), source.retention?))));
+        after.map(|source| self.deleted_sources.remove(&name(source)));
+    }
+
     /// What was received before this has lived its time, not counting jumps.
     fn cutoff(&self, lifetime: Span, now: Time) -> Time {
         let back = |time: Time, span: Span| Time(time.0.saturating_sub(span.0));
@@ -130,10 +145,12 @@ impl Keeping {
 impl Registry {
     pub fn lifetime(&self, shelf: Shelf) -> Lifetime {
         let keeping = &self.keeping;
-        let source = match self.sources.get(shelf.source) {
-            Some(source) => source.settings.retention,
-            None => keeping.deleted_sources.get(shelf.source).copied(),
+        let live = self.sources.get(shelf.source).map(|source| &source.settings);
+        let of = |owner: Option<&str>| match live.filter(|live| live.owner().map(Text::as_str) == owner) {
+            Some(live) => Some(live.retention),
+            None => keeping.deleted_sources.get(&owned_name(owner, shelf.source)).map(|own| Some(*own)),
         };
+        let source = of(shelf.tenant).or_else(|| of(None)).flatten();
         let tenant = shelf.tenant.and_then(|id| match self.tenants.get(id) {
             Some(tenant) => tenant.entry.settings.retention,
             None => keeping.deleted_tenants.get(id).copied(),
@@ -143,8 +160,13 @@ impl Registry {
 
     /// The shelf's payloads that were received before this have expired. None if none can.
     pub fn cutoff(&self, shelf: Shelf, now: Time) -> Option<Time> {
-        let lifetime = self.lifetime(shelf).span().filter(|_| !self.is_paused)?;
+        let lifetime = self.lifetime(shelf).span().filter(|_| !self.is_expiry_paused())?;
         Some(self.keeping.cutoff(lifetime, now))
+    }
+
+    /// Until an operator resumes.
+    pub fn is_expiry_paused(&self) -> bool {
+        self.is_paused || self.keeping.may_lack_holds
     }
 
     pub fn has_expired(&self, delivery: &Delivery, now: Time) -> bool {

@@ -16,10 +16,15 @@ use crate::queue::{Queue, Step};
 use crate::settings::{Quotas, Route, Source, Target, Tenant, Token};
 use crate::{DEFAULT_TENANT, Digest, Key, Position, Text, Time};
 
+/// The `by` of what the file declares.
+pub const BY_FILE: &str = "file";
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Registry {
     /// The position of the last event that changed it.
     pub version: Position,
+    /// The same for what a file declared.
+    pub file_version: Position,
     pub ledger: Option<LedgerCreated>,
     pub tenants: OrdMap<Text, Arc<TenantState>>,
     pub deleted_tenants: OrdSet<Text>,
@@ -223,7 +228,6 @@ impl Registry {
                 | StateUsed(_)
                 | RedeliveryRequested(_)
                 | TornTailSetAside(_)
-                | LogFoundShortened(_)
                 | CircuitReset(_)
                 | CircuitOpened(_)
                 | CircuitClosed(_)
@@ -235,6 +239,9 @@ impl Registry {
 
     pub fn apply(&mut self, event: &Event) {
         self.version = event.position;
+        if event.by == BY_FILE {
+            self.file_version = event.position;
+        }
         let outgoing = match (&event.tenant, &event.data) {
             (Some(tenant), Data::TargetSaved(saved)) => self.target(tenant, &saved.id),
             (Some(tenant), Data::TargetDeleted(named)) => self.target(tenant, &named.id),
@@ -255,15 +262,16 @@ impl Registry {
             Data::TenantSaved(saved) => self.save_tenant(event, saved),
             Data::TenantDeleted(named) => self.delete_tenant(&named.id),
             Data::SourceSaved(saved) => {
-                let entry = Entry::saved(event, saved, self.remove_source(&saved.id).as_deref());
+                let earlier = self.remove_source(&saved.id);
+                let entry = Entry::saved(event, saved, earlier.as_deref());
+                self.keeping.note_source(&saved.id, earlier.as_ref().map(|own| &own.settings), Some(&entry.settings));
                 self.count_object(entry.settings.owner(), 1);
                 self.apps.extend(entry.settings.app.as_ref().map(|app| (app.id, saved.id.clone())));
                 self.sources.insert(saved.id.clone(), Arc::new(entry));
             }
             Data::SourceDeleted(named) => {
-                let retention = self.remove_source(&named.id).and_then(|source| source.settings.retention);
-                self.keeping.deleted_sources.remove(&named.id);
-                self.keeping.deleted_sources.extend(retention.map(|retention| (named.id.clone(), retention)));
+                let earlier = self.remove_source(&named.id);
+                self.keeping.note_source(&named.id, earlier.as_ref().map(|own| &own.settings), None);
             }
             Data::NotesErased(erased) => {
                 for position in &erased.positions {
@@ -322,7 +330,8 @@ impl Registry {
             Data::LedgerRestored(_) => self.is_paused = true,
             Data::EventLost(_) => self.has_lost_events = true,
             Data::LedgerRepaired(repaired) => self.is_paused |= !repaired.events_lost.is_empty(),
-            Data::WorkResumed(_) => self.is_paused = false,
+            Data::LogFoundShortened(_) => self.keeping.may_lack_holds = true,
+            Data::WorkResumed(_) => (self.is_paused, self.keeping.may_lack_holds) = (false, false),
             _ => drop(self.tenant_mut(event.tenant.as_ref()).map(|tenant| tenant.apply(event))),
         }
     }

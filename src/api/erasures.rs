@@ -95,7 +95,7 @@ pub struct ErasureNote {
 pub struct RetentionView {
     #[serde(flatten)]
     deployment: Retention,
-    /// A restored ledger erases nothing by age until it is resumed.
+    /// A ledger that has been restored, or has lost its end, erases nothing by age until it is resumed.
     paused: bool,
     /// Time that is not counted until it is confirmed.
     clock_jumps: Vec<ClockJump>,
@@ -106,10 +106,10 @@ impl ErasureNote {
         let event = ledger.event(position)?;
         let mut note = Self { position, at: event.at, by: event.by, cause: None, erasure: None, reason: None };
         if let Data::PayloadErased(erased) = event.data {
-            let job = erased.erasure.as_ref().and_then(|id| ledger.projections.registry().erasures.0.get(id).cloned());
+            let job = erased.erasure.as_ref().map(|id| ledger.erasure_start(id, position)).transpose()?.flatten();
             note.reason = match (erased.sealed, job) {
                 (Some(name), _) if shows_reason => unless_damaged(ledger.note(position, name))?,
-                (_, Some(job)) if shows_reason => unless_damaged(ledger.reason(job.started, job.sealed))?,
+                (_, Some((started, name))) if shows_reason => unless_damaged(ledger.reason(started, name))?,
                 _ => None,
             };
             (note.cause, note.erasure) = (Some(erased.cause), erased.erasure);
@@ -170,6 +170,7 @@ async fn start_erasure(caller: Caller, parameters: Parameters, input: Input) -> 
     let EraseMany { filter, reason, dry_run } = input.parse()?;
     Invalid::unless(is_narrowing(&filter), "filter", "it is empty; name a tenant, or narrow it another way")?;
     let search = caller.scoped(Right::Own, filter)?;
+    caller.check_names(&search)?;
     if dry_run {
         let survey = caller.gateway.survey(search, &caller.by).await?;
         return Ok(Json(ErasureOutcome::Counted(ErasureDryRun { dry_run, survey })).into_response());
@@ -223,7 +224,7 @@ async fn get_retention(caller: Caller) -> Answer<Json<RetentionView>> {
     caller.need(Right::Read)?;
     let registry = caller.gateway.registry();
     let (deployment, clock_jumps) = (registry.keeping.deployment, registry.keeping.jumps.clone());
-    Ok(Json(RetentionView { deployment, paused: registry.is_paused, clock_jumps }))
+    Ok(Json(RetentionView { deployment, paused: registry.is_expiry_paused(), clock_jumps }))
 }
 
 /// Confirm that the time of every jump of the clock has really passed, so that retention counts it

@@ -57,8 +57,8 @@ fn view(ledger: &Ledger, id: Text, hold: &Hold) -> Result<HoldView, Error> {
 }
 
 impl Caller {
-    /// A hold on nothing would protect nothing, and nobody would notice until it was too late.
-    fn check_names(&self, filter: &Search) -> Answer<()> {
+    /// For a filter that is acted on. Its tenant goes into the log, and a misspelt one would look like success.
+    pub fn check_names(&self, filter: &Search) -> Answer<()> {
         let registry = self.gateway.registry();
         if let Some(id) = &filter.tenant {
             let is_known = registry.tenants.contains_key(id) || registry.deleted_tenants.contains(id);

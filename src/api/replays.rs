@@ -124,6 +124,7 @@ pub async fn start_replay(caller: Caller, parameters: Parameters, input: Input) 
     parameters.finish()?;
     let ReplayMany { filter, dry_run, targets, all_targets } = input.parse()?;
     let (search, to) = (caller.scoped(Right::Steer, filter)?, ReplayOne { targets, all_targets }.reach()?);
+    caller.check_names(&search)?;
     if dry_run {
         let count = caller.gateway.count_matches(search, &caller.by).await?;
         let unreadable = count.unreadable.try_into().ok();

@@ -111,6 +111,7 @@ fn orders_that_are_unclear_are_refused() {
         (json!({"filter": {}, "reason": "all"}), "filter"),
         (json!({"filter": {"tenant": null}, "reason": "all"}), "filter"),
         (json!({"filter": {"tennant": "acme"}, "reason": "all"}), "tennant"),
+        (json!({"filter": {"tenant": "ann@example.com"}, "reason": "all"}), "no tenant"),
         (json!({"filter": {"tenant": "acme"}, "reason": " "}), "reason"),
         (json!({"filter": {"tenant": "acme"}, "reason": "r".repeat(1025)}), "reason"),
     ] {

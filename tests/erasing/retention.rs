@@ -69,6 +69,23 @@ fn a_deleted_tenant_keeps_its_lifetime() {
 }
 
 #[test]
+fn a_source_name_that_changes_hands_leaves_the_first_tenants_lifetime_alone() {
+    let gateway = Gateway::running(TENANTS);
+    let give_to = |tenant, retention| {
+        gateway.put(
+            "/v1/sources/billing",
+            json!({"provider": "github", "secret": SECRET, "tenant": tenant, "retention": retention}),
+        )
+    };
+    give_to("acme", "forever");
+    let id = gateway.deliver("billing", "push", "{}");
+    gateway.settled(&id);
+    give_to("rival", "100ms");
+    gateway.outlive("billing");
+    assert!(!gateway.is_erased(&id));
+}
+
+#[test]
 fn a_lifetime_that_could_be_misread_stops_the_start() {
     for (value, cause) in
         [("30", "lifetime"), ("\"30\"", "needs a unit"), ("\"0d\"", "ambiguous"), ("\"1 month\"", "30s")]

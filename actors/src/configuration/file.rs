@@ -4,17 +4,15 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use foldhash::HashMap;
-use hookledger_schemas::Key;
 use hookledger_schemas::command::{Command, Declaration};
 use hookledger_schemas::event::{Data, Origin};
-use hookledger_schemas::registry::Registry;
+use hookledger_schemas::registry::{BY_FILE, Registry};
 use hookledger_schemas::settings::Retention;
+use hookledger_schemas::{Key, Position};
 
 use super::{Credentials, Prepared};
 use crate::{Error, Gateway, Result};
 
-/// The `by` of what the file declares.
-const FILE: &str = "file";
 /// The name of a set of credentials begins with this much of a digest of the object that they belong to.
 pub(super) const OWNER_BYTES: usize = 8;
 
@@ -24,7 +22,14 @@ type Owner = [u8; OWNER_BYTES];
 pub(crate) struct Vault {
     declared: ArcSwap<Declared>,
     /// Kept where other nodes may declare something else.
-    file: tokio::sync::Mutex<Option<Declaration>>,
+    file: tokio::sync::Mutex<Option<Kept>>,
+}
+
+struct Kept {
+    file: Declaration,
+    digest: Key,
+    /// The registry's `file_version` when the file was last in force whole.
+    settled_at: Option<Position>,
 }
 
 #[derive(Default)]
@@ -58,44 +63,50 @@ impl Gateway {
             file.objects.push(object);
         }
         let digest = self.ledger.is_shared().then(|| self.digest_of(&file)).transpose()?;
-        if let Some(digest) = digest {
+        if digest.is_some() {
             fresh.by_owner = fresh.by_name.iter().map(|(key, own)| (owner(key), own.clone())).collect();
-            file.is_disputed = self.is_disputed(digest).await?;
         }
         // Both sets are needed until the change is known to have landed.
         let earlier = self.vault.declared.load_full();
         let by_name = earlier.by_name.clone().into_iter().chain(fresh.by_name.clone()).collect();
         self.vault.declared.store(Arc::new(Declared { by_name, by_owner: earlier.by_owner.clone() }));
-        let copy = digest.map(|_| file.clone());
-        self.reconfigure(Command::Declare(Box::new(file)), Vec::new(), FILE).await?;
+        let copy = digest.map(|digest| Kept { file: file.clone(), digest, settled_at: None });
+        let declared = async {
+            if let Some(digest) = digest {
+                // Shown first, or another node would take what is declared here for a leftover, and undo it.
+                file.is_disputed = self.show_file(digest).await?;
+            }
+            self.reconfigure(Command::Declare(Box::new(file)), Vec::new(), BY_FILE).await
+        };
+        if let Err(error) = declared.await {
+            self.cluster.present(|own| own.file = kept.as_ref().map(|kept| kept.digest));
+            return Err(error);
+        }
         let has_new_secrets = fresh.by_name.keys().any(|key| !earlier.by_name.contains_key(key));
         self.vault.declared.store(Arc::new(fresh));
-        if let Some(digest) = digest {
-            self.cluster.present(|own| own.file = Some(digest));
-            if has_new_secrets {
-                // Another node may have declared them first, so no new version tells those who use the old ones.
-                self.verifiers.kits.prune(&Registry::default());
-                self.restart_duty();
-                self.queues.new_credentials.send_replace(());
-            }
+        if digest.is_some() && has_new_secrets {
+            // Another node may have declared them first, so no new version tells those who use the old ones.
+            self.verifiers.kits.prune(&Registry::default());
+            self.queues.new_credentials.send_replace(());
         }
         *kept = copy;
         Ok(())
     }
 
-    /// Declares the file again, whole, once the nodes that had another have changed theirs or gone.
-    pub(crate) async fn settle_dispute(self: &Arc<Self>, is_disputed: bool) -> Result<()> {
+    /// Declares the file again, whole, when no live node has another. `seen` is the registry's `file_version` from
+    /// before that was found out.
+    pub(crate) async fn settle_file(self: &Arc<Self>, seen: Position) -> Result<()> {
         // A declaration under way looks at the other nodes itself.
         let Ok(mut kept) = self.vault.file.try_lock() else { return Ok(()) };
-        let Some(file) = kept.as_mut() else { return Ok(()) };
-        if file.is_disputed && !is_disputed {
-            let agreed = Declaration { is_disputed, ..file.clone() };
-            match self.reconfigure(Command::Declare(Box::new(agreed)), Vec::new(), FILE).await {
-                Err(Error::Declined(cause)) => tracing::error!(%cause, "the file that all nodes have cannot be taken"),
-                declared => declared?,
-            }
+        let Some(kept) = kept.as_mut().filter(|kept| kept.settled_at != Some(seen)) else { return Ok(()) };
+        if self.is_disputed(kept.digest).await? {
+            return Ok(());
         }
-        file.is_disputed = is_disputed;
+        match self.reconfigure(Command::Declare(Box::new(kept.file.clone())), Vec::new(), BY_FILE).await {
+            Err(Error::Declined(cause)) => tracing::error!(%cause, "the file that all nodes have cannot be taken"),
+            declared => declared?,
+        }
+        kept.settled_at = Some(seen);
         Ok(())
     }
 

@@ -47,6 +47,16 @@ impl Witness {
     }
 }
 
+impl Ledger {
+    /// For whoever appends with no gateway running, by a clock that nothing has checked.
+    pub(crate) fn keep_last_seen(&self) -> Result<()> {
+        let witness = Witness::new(self)?;
+        let (seen, _) = *witness.seen.lock();
+        witness.saw(seen);
+        Ok(())
+    }
+}
+
 impl Gateway {
     pub(super) async fn checked_time(self: &Arc<Self>) -> Result<Time> {
         let (expected, now) = (self.eraser.clock.expected(), clock::now());

@@ -30,13 +30,14 @@ pub(crate) struct Eraser {
     pub clock: clock::Witness,
     holds: Mutex<Arc<holds::Holds>>,
     pass: Mutex<retention::Pass>,
-    one_destroyer: tokio::sync::Mutex<()>,
+    /// How far destruction has been tried, which is past the log's mark while a part cannot be destroyed.
+    tried_through: tokio::sync::Mutex<Position>,
 }
 
 impl Eraser {
     pub fn new(ledger: &Ledger) -> Result<Self> {
         let clock = clock::Witness::new(ledger)?;
-        Ok(Self { clock, holds: Mutex::default(), pass: Mutex::default(), one_destroyer: Default::default() })
+        Ok(Self { clock, holds: Mutex::default(), pass: Mutex::default(), tried_through: Default::default() })
     }
 }
 
@@ -46,9 +47,10 @@ pub(crate) async fn run(gateway: Arc<Gateway>) -> Result<()> {
     let mut reconfigured = gateway.reconfigured.subscribe();
     let turn = async {
         let now = gateway.checked_time().await?;
-        let has_more = gateway.advance_erasures().await? | gateway.expire_a_page(now).await?;
-        gateway.destroy_erased().await?;
-        gateway.erase_spent_notes().await.map(|()| has_more)
+        // Each is tried whatever became of the others.
+        let (asked, expired) = (gateway.advance_erasures().await, gateway.expire_a_page(now).await);
+        gateway.destroy_erased().await.and(gateway.erase_spent_notes().await)?;
+        Ok(asked? | expired?)
     };
     let failing = &gateway.metrics.erasure_failing;
     match turn.await {
@@ -74,29 +76,45 @@ impl Gateway {
     /// Returns once the store holds nothing that has been erased so far. Any node may do it, and twice does no harm.
     pub async fn destroy_erased(self: &Arc<Self>) -> Result<()> {
         let last = self.ledger.projections.head();
-        let _turn = self.eraser.one_destroyer.lock().await;
-        while let Some(through) = self.blocking(move |gateway| gateway.destroy_a_page(last)).await? {
-            self.record(None, Data::PayloadsDestroyed(PayloadsDestroyed { through }), SYSTEM).await?;
+        let mut tried_through = self.eraser.tried_through.lock().await;
+        let (mut after, mut failure) = (self.blocking(Self::destroyed_through).await?, None);
+        while let Some((through, destroyed)) = self.blocking(move |gateway| gateway.destroy_a_page(after, last)).await?
+        {
+            failure = failure.or(destroyed.err());
+            *tried_through = through.max(*tried_through);
+            after = match failure {
+                // One damaged file must not keep the bytes of all that comes after it.
+                Some(_) => *tried_through,
+                None => self
+                    .record(None, Data::PayloadsDestroyed(PayloadsDestroyed { through }), SYSTEM)
+                    .await
+                    .map(|()| through)?,
+            };
         }
-        Ok(())
+        failure.map_or(Ok(()), Err)
     }
 
-    fn destroy_a_page(&self, last: Position) -> Result<Option<Position>> {
+    fn destroyed_through(&self) -> Result<Position> {
+        let mark =
+            self.ledger.projections.last_of_type("PayloadsDestroyed")?.map(|at| self.ledger.event(at)).transpose()?;
+        Ok(if let Some(Data::PayloadsDestroyed(mark)) = mark.map(|event| event.data) { mark.through } else { 0 })
+    }
+
+    /// The page's last erasure, and whether the store did as it was told.
+    fn destroy_a_page(&self, done: Position, last: Position) -> Result<Option<(Position, Result<()>)>> {
         let (ledger, projections) = (&self.ledger, &self.ledger.projections);
-        let mark = projections.last_of_type("PayloadsDestroyed")?.map(|position| ledger.event(position)).transpose()?;
-        let done =
-            if let Some(Data::PayloadsDestroyed(mark)) = mark.map(|event| event.data) { mark.through } else { 0 };
         let erasures = vec![vec![Term::new(Field::Type, "PayloadErased")]];
         let positions = projections.positions(erasures, done + 1..=last, Order::OldestFirst)?.take(PAGE);
         let positions = positions.collect::<std::result::Result<Vec<_>, _>>()?;
         let parts = ledger.events_at(&positions)?.into_iter().flat_map(|event| event.data.erases());
         let mut ids: Vec<_> = parts.map(|(position, slot)| PartId { position, slot }).collect();
-        if !ids.is_empty() {
-            ids.sort_unstable();
+        ids.sort_unstable();
+        let destroy = || {
             ledger.store.erase(&ids)?;
-        }
-        self.metrics.payloads_destroyed.inc_by(positions.len() as u64);
-        Ok(positions.last().copied())
+            self.metrics.payloads_destroyed.inc_by(positions.len() as u64);
+            Ok(())
+        };
+        Ok(positions.last().map(|through| (*through, destroy())))
     }
 
     pub(crate) async fn erase_spent_notes(self: &Arc<Self>) -> Result<()> {

@@ -3,12 +3,12 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use hookledger_projections::Order;
+use hookledger_projections::{Field, Order, Term};
 use hookledger_schemas::command::{Command, Declined, ErasurePage};
 use hookledger_schemas::delivery::Delivery;
 use hookledger_schemas::event::{Data, JobStarted, Named, ReadPurpose, Status};
 use hookledger_schemas::jobs::Job;
-use hookledger_schemas::{Position, Text};
+use hookledger_schemas::{Key, Position, Text};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -16,7 +16,7 @@ use super::PAGE;
 use super::holds::Holds;
 use crate::sealed::{checked_reason, fresh_name, required_reason};
 use crate::search::{Page, Query, Search};
-use crate::{Error, Gateway, Result, SYSTEM};
+use crate::{Error, Gateway, Ledger, Result, SYSTEM};
 
 /// What erasing a filter would come to.
 #[derive(Default, Serialize, ToSchema)]
@@ -29,6 +29,22 @@ pub struct Survey {
     pub pending: u64,
     /// Payloads that could not be searched for `contains`. They are not in `total`, and would be left.
     pub unreadable: u64,
+}
+
+impl Ledger {
+    /// Where an erasure's reason is sealed, and under what name. The registry forgets all but the latest erasures.
+    pub fn erasure_start(&self, id: &Text, before: Position) -> Result<Option<(Position, Key)>> {
+        let starts = vec![vec![Term::new(Field::Type, "ErasureStarted")]];
+        for position in self.projections.positions(starts, 0..=before, Order::NewestFirst)? {
+            let event = self.event(position?)?;
+            if let Data::ErasureStarted(started) = event.data
+                && started.id == *id
+            {
+                return Ok(Some((event.position, started.sealed)));
+            }
+        }
+        Ok(None)
+    }
 }
 
 impl Gateway {

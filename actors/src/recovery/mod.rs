@@ -68,7 +68,7 @@ type Result<T> = std::result::Result<T, RecoveryError>;
 impl Gateway {
     /// Lets sending and retention go on after a restore or a repair. Says whether they had been waiting.
     pub async fn resume(&self, by: &str) -> crate::Result<bool> {
-        if !self.registry().is_paused {
+        if !self.registry().is_expiry_paused() {
             return Ok(false);
         }
         self.record(None, Data::WorkResumed(WorkResumed {}), by).await.map(|()| true)

@@ -32,6 +32,7 @@ struct Sender<'a> {
     lane: &'a Lane,
     vitals: Arc<Mutex<Vitals>>,
     kit: Option<Arc<Kit>>,
+    new_credentials: tokio::sync::watch::Receiver<()>,
     trying: FuturesUnordered<BoxFuture<'a, (Job, Result<Option<Command>>)>>,
     recording: FuturesUnordered<BoxFuture<'a, Vec<Job>>>,
     /// Tries that have ended, to be proposed together.
@@ -48,6 +49,7 @@ pub(super) async fn run(gateway: &Arc<Gateway>, lane: &Arc<Lane>) -> Result<()> 
         lane,
         vitals: dispatch.vitals(&lane.queue),
         kit: None,
+        new_credentials: gateway.queues.new_credentials.subscribe(),
         trying: FuturesUnordered::new(),
         recording: FuturesUnordered::new(),
         ended: Vec::new(),
@@ -88,7 +90,8 @@ impl Sender<'_> {
             self.kit = None;
             return Ok(next_expiry);
         }
-        if self.kit.as_ref().is_none_or(|kit| kit.entry.version != entry.version) {
+        let has_new_credentials = self.new_credentials.borrow_and_update().has_changed();
+        if has_new_credentials || self.kit.as_ref().is_none_or(|kit| kit.entry.version != entry.version) {
             let (version, entry) = (entry.version, entry.clone());
             let kit = self.gateway.blocking(move |gateway| Kit::new(gateway, &entry)).await;
             self.vitals.lock().note_kit(queue, version, kit.as_ref().err());

@@ -65,6 +65,17 @@ impl Object {
         }
     }
 
+    /// Lifetimes inherit from each other, so half of one file's and half of another's could erase what both would keep.
+    fn with_retention_of(&self, registry: &Registry) -> Self {
+        let mut object = self.clone();
+        match (&mut object, registry.tenants.get(self.id()), registry.sources.get(self.id())) {
+            (Self::Tenant(saved), Some(tenant), _) => saved.settings.retention = tenant.entry.settings.retention,
+            (Self::Source(saved), _, Some(source)) => saved.settings.retention = source.settings.retention,
+            _ => {}
+        }
+        object
+    }
+
     fn existing(&self, registry: &Registry) -> Option<Existing> {
         fn compare<T: Clone + Serialize>(entry: &Entry<T>, saved: &Saved<T>) -> Existing {
             let text = |settings| serde_json::to_vec(settings).ok();
@@ -99,7 +110,9 @@ pub(super) fn save(state: &Draft, object: &Object, replaces: Option<Position>) -
 }
 
 pub(super) fn declare(registry: &Registry, head: Position, file: &Declaration) -> Result<Decision, Declined> {
-    let objects = &file.objects;
+    let waiting: Option<Vec<_>> =
+        file.is_disputed.then(|| file.objects.iter().map(|own| own.with_retention_of(registry)).collect());
+    let objects = waiting.as_ref().unwrap_or(&file.objects);
     let mut decision = if file.is_disputed { Decision::nothing() } else { withdrawals(registry, objects) };
     if !file.is_disputed && file.retention != registry.keeping.deployment {
         decision = decision.and(None, Data::RetentionSet(file.retention));

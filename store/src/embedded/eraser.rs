@@ -36,10 +36,15 @@ impl Eraser {
         writer.lock().prove(newest.unwrap_or(0))?;
         self.tidy(log)?;
         let put_off = std::mem::take(&mut self.put_off);
+        let mut damage = Ok(());
         for (&first, doomed) in &by_segment {
-            self.give_space_back(log, writer, first, doomed)?;
-            overwrite(log, first, doomed)?;
+            match self.give_space_back(log, writer, first, doomed).and_then(|()| overwrite(log, first, doomed)) {
+                // The other files can still be erased.
+                damaged @ Err(StoreError::Damaged { .. }) => damage = damage.and(damaged),
+                erased => erased?,
+            }
         }
+        damage?;
         for first in put_off.into_iter().filter(|first| !by_segment.contains_key(first)) {
             self.give_space_back(log, writer, first, &[])?;
         }
