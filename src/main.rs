@@ -8,6 +8,7 @@ mod console;
 mod folders;
 mod ingress;
 mod keyring;
+mod mcp;
 mod memory;
 mod problem;
 mod serve;

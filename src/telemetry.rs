@@ -24,6 +24,8 @@ pub fn start_logs() -> anyhow::Result<()> {
     // Whatever is asked for: a broker's URL is a secret, and its reader says what went wrong.
     let silence = |filter: EnvFilter, target| anyhow::Ok(filter.add_directive(format!("{target}=off").parse()?));
     let filter = hookledger_brokers::LIBRARY_LOG_TARGETS.into_iter().try_fold(filter, silence)?;
+    // Nor may rmcp speak: it quotes whole messages, and so payloads.
+    let filter = silence(filter, "rmcp")?;
     let is_terminal = std::io::stderr().is_terminal();
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
     match variable("HOOKLEDGER_LOG_FORMAT").as_deref().unwrap_or(if is_terminal { "text" } else { "json" }) {

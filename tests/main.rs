@@ -5,6 +5,7 @@ mod deploying;
 mod erasing;
 mod forwarding;
 mod keys;
+mod mcp;
 mod migrating;
 mod nodes;
 mod providers;

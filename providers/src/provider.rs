@@ -146,6 +146,11 @@ impl Provider {
         self.check.trust_and_detail(&Options::default())
     }
 
+    /// A source's own `signed_text` may leave the body out, and so earn less than the usual trust.
+    pub fn trust_with(&self, options: &Options) -> Trust {
+        self.check.trust_and_detail(options).0
+    }
+
     pub fn takes(&self, method: &Method) -> bool {
         method == Method::POST || self.methods.contains(&method.as_str())
     }

@@ -10,12 +10,15 @@ use super::Answer;
 use crate::problem::Problem;
 
 /// What the API adds to an object's settings, and ignores when it is sent back.
-const SHOWN_ONLY: [&str; 11] = [
+const SHOWN_ONLY: [&str; 14] = [
     "id",
     "origin",
     "state",
     "version",
     "changed",
+    "family",
+    "trust_mode",
+    "takes_secret",
     "has_secret",
     "webhook_url",
     "host",

@@ -143,7 +143,7 @@ impl Service {
             .method_not_allowed_fallback(async || Problem::wrong_method())
             .layer(axum::middleware::from_fn_with_state(node.clone(), nodes::forward_to_duty))
             .layer(DefaultBodyLimit::max(BODY_BYTES));
-        Self { router: router.with_state(node.clone()), node }
+        Self { router: crate::mcp::mount(router.with_state(node.clone()), node.clone()), node }
     }
 
     pub async fn handle(mut self, request: Request<Incoming>) -> Response {

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use axum::Json;
-use hookledger_actors::configuration::{Prepared, Resolver};
+use hookledger_actors::configuration::{Prepared, Resolver, provider_settings};
 use hookledger_actors::queues::QueueHealth;
+use hookledger_providers::{self as providers, Provider};
 use hookledger_schemas::Text;
-use hookledger_schemas::event::Kind;
+use hookledger_schemas::event::{Family, Kind, TrustMode};
 use hookledger_schemas::limits::BODY;
 use hookledger_schemas::registry::Entry;
 use hookledger_schemas::settings::{AUTO_PROVIDER, Invalid, OPEN_PROVIDER, Source};
@@ -27,6 +28,11 @@ pub struct SourceView {
     heading: Heading,
     #[serde(flatten)]
     settings: Source,
+    family: Family,
+    /// That of its deliveries.
+    #[schema(value_type = Option<TrustMode>)]
+    trust_mode: Option<&'static str>,
+    takes_secret: bool,
     has_secret: bool,
     /// Null for a queue source.
     webhook_url: Option<String>,
@@ -52,9 +58,20 @@ impl Caller {
         let why_not = if entry.settings.enabled && !has_secret { "no_secret" } else { "disabled" };
         let heading = Heading::new(id, entry, (!enabled).then_some(why_not));
         let is_queue = entry.settings.broker().is_some();
+        let provider = match entry.settings.provider.as_str() {
+            // The three that it chooses from are trusted alike.
+            AUTO_PROVIDER => Some(providers::detect(&Default::default())),
+            name => providers::find(name),
+        };
+        let trust = provider.and_then(|provider| {
+            Some(provider.trust_with(&provider_settings(provider, &entry.settings).ok()?.options))
+        });
         SourceView {
             heading,
             settings: Source { enabled, ..entry.settings.clone() },
+            family: if is_queue { Family::Queue } else { Family::Webhook },
+            trust_mode: if is_queue { Some(TrustMode::Queue.word()) } else { trust.map(|trust| trust.word()) },
+            takes_secret: provider.is_none_or(Provider::takes_secret),
             has_secret,
             webhook_url: (!is_queue)
                 .then(|| entry.settings.public_url.clone().unwrap_or_else(|| self.node.webhook_url(id))),

@@ -81,7 +81,7 @@ pub fn name(text: &str) -> Result<String, String> {
 }
 
 /// A bare number is refused: it might be a year, a Unix time or a count of seconds.
-fn moment(text: &str) -> Result<String, String> {
+pub fn moment(text: &str) -> Result<String, String> {
     let ago = text.parse::<Span>().ok().filter(|_| text.trim().parse::<f64>().is_err());
     let time = ago.map_or_else(|| text.parse(), |ago| Ok(Time(clock::now().0.saturating_sub(ago.0))));
     time.map(|time| time.to_string()).map_err(|cause| format!("{cause}, nor a length of time such as 1h"))

@@ -11,6 +11,7 @@ mod filter;
 mod grant;
 mod keys;
 mod listen;
+mod mcp;
 mod migrate;
 mod offline;
 mod output;
@@ -32,6 +33,8 @@ use clap::{Parser, Subcommand};
 use hookledger_actors::OpenError;
 use hookledger_store::SealError::{MissingDigestKey, MissingKeyringVersion, WrongKeyring};
 
+pub use self::client::query;
+pub use self::filter::{moment, name};
 use crate::config::ConfigArgument;
 use crate::folders::{Folders, IF_KEYS_ARE_LOST};
 use crate::serve;
@@ -68,6 +71,8 @@ enum Command {
     Replay(replay::Options),
     /// Feed a handler on this machine from a pull target
     Listen(listen::Options),
+    /// Serve MCP on standard input and output
+    Mcp(client::Connection),
     /// List the providers, and what each was checked against
     Providers(output::Format),
     /// Say why a captured request is accepted or refused
@@ -112,6 +117,7 @@ impl Arguments {
             Command::Status(options) => status::run(options).await,
             Command::Replay(options) => replay::run(options).await,
             Command::Listen(options) => listen::run(options).await,
+            Command::Mcp(connection) => mcp::run(connection).await,
             Command::Providers(format) => providers::run(format),
             Command::Diagnose(options) => diagnose::run(options).await,
             Command::Erase(options) => erase::run(options).await,
