@@ -25,7 +25,7 @@ pub struct Filter {
     #[arg(long, ignore_case = true, value_parser = one_of(["pending", "processed", "failed", "ignored", "unknown"]))]
     status: Option<String>,
     /// With this trust mode
-    #[arg(long, ignore_case = true, value_name = "MODE", value_parser = one_of(["signed", "token", "open"]))]
+    #[arg(long, ignore_case = true, value_name = "MODE", value_parser = one_of(["signed", "token", "open", "queue"]))]
     trust_mode: Option<String>,
     /// With this id of the sender's
     #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
