@@ -17,7 +17,7 @@ from pathlib import Path
 
 import report
 from plan import QUICK, Plan, Sizes
-from rows import features, forwarding, full, ingest, postgres, pressure, proof, providers, queues, recovery, search
+from rows import features, forwarding, full, ingest, mcp, postgres, pressure, proof, providers, queues, recovery, search
 from system import BENCH, BenchError, output_of, require, temporary_folder
 
 ROWS: dict[str, Callable[[Plan], Iterator[report.Result | report.Timing]]] = {
@@ -46,6 +46,7 @@ ROWS: dict[str, Callable[[Plan], Iterator[report.Result | report.Timing]]] = {
     "recovery": recovery.copies,
     "redis": queues.redis_stream,
     "brokers": queues.other_brokers,
+    "mcp": mcp.tools,
     "features": features.timings,
 }
 ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)

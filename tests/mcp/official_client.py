@@ -5,8 +5,9 @@ import json
 import os
 import sys
 
-from mcp import Client, StdioServerParameters
+from mcp.client import Client
 from mcp.client.oauth import BearerAuth
+from mcp.client.stdio import StdioServerParameters
 
 BINARY, TRANSPORT, MODE, EVENT = sys.argv[1:]
 TRUST = {"family": "webhook", "trust_mode": "signed", "verified": True}
