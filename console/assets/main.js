@@ -37,14 +37,15 @@ async function show() {
   main.ariaBusy = "true";
   const content = await draw(signal).catch((error) => [heading("That did not work"), notice("bad", messageOf(error))]);
   if (signal.aborted) return;
-  const focused = main.contains(document.activeElement) && document.activeElement?.getAttribute("name");
+  const focused = main.contains(document.activeElement) && document.activeElement?.getAttribute("data-field");
   fill(main, content).ariaBusy = null;
   const title = main.querySelector("h1");
   document.title = `${title?.textContent} · hookledger`;
   // Someone who has only filtered stays in the field; someone who has moved on starts from the heading.
   const isSameView = lastPath === location.pathname;
-  const field = isSameView && focused && /** @type {HTMLElement} */ (document.getElementsByName(focused)[0]);
+  const field = isSameView && focused && /** @type {HTMLElement} */ (main.querySelector(`[data-field="${focused}"]`));
   if (lastPath) (field || title)?.focus({ preventScroll: true });
+  if (!isSameView) document.querySelector("dialog")?.close();
   if (!isSameView || "cursor" in currentQuery()) scrollTo(0, 0);
   lastPath = location.pathname;
 }

@@ -16,6 +16,7 @@ use utoipa_axum::routes;
 
 use super::access::{Caller, Right};
 use super::input::Parameters;
+use super::views::AsOf;
 use super::{Answer, Routes};
 
 const MOST_STEPS: u64 = 100;
@@ -43,12 +44,12 @@ struct Step {
 }
 
 /// The counts are running totals, so a step costs the same however much happened in it.
-fn series(ledger: &Ledger, tenant: Option<&Text>, edges: &[Time]) -> Result<Series, Error> {
+fn series(ledger: &Ledger, tenant: Option<&Text>, edges: &[Time], last: Position) -> Result<Series, Error> {
     let mut standings = Vec::new();
     for edge in edges {
         // A clock that has stepped back must not count an event twice.
         let earlier = standings.last().map_or(0, |(position, _)| *position);
-        let position = ledger.position_at(Time(edge.0.saturating_sub(1)))?.min(ledger.projections.head()).max(earlier);
+        let position = ledger.position_at(Time(edge.0.saturating_sub(1)))?.min(last).max(earlier);
         let counts = match standings.last() {
             Some((_, counts)) if position == earlier => *counts,
             _ => ledger.projections.counts_as_of(tenant.map_or(WHOLE_LEDGER, Text::as_str), position)?,
@@ -84,21 +85,31 @@ fn failures(ledger: &Ledger, tenant: Option<&Text>, after: Position, through: Po
         ("tenant" = Option<String>, Query),
         ("step" = Option<String>, Query, description = "Each step's length; `1h` unless given"),
         ("steps" = Option<u32>, Query, description = "24 unless given; at most 100"),
-        ("until" = Option<String>, Query, description = "A time in the last step; now unless given")
+        ("as_of" = Option<String>, Query, description = "A log position or a time, at which the last step is cut off")
     ),
     responses((status = 200, body = Series))
 )]
 async fn get_series(caller: Caller, mut parameters: Parameters) -> Answer<Json<Series>> {
     let tenant = caller.take_scope(Right::Read, &mut parameters)?;
     let (Span(step), steps) = (parameters.take("step")?.unwrap_or(Span::hours(1)), parameters.take("steps")?);
-    let (Time(until), steps) = (parameters.take("until")?.unwrap_or_else(clock::now), steps.unwrap_or(24));
+    let (AsOf { as_of }, steps) = (AsOf::take(&mut parameters)?, steps.unwrap_or(24));
     parameters.finish()?;
     Invalid::unless(step > 0, "step", "must be more than zero")?;
     Invalid::unless((1..=MOST_STEPS).contains(&steps), "steps", format_args!("must be from 1 to {MOST_STEPS}"))?;
-    // Steps begin at multiples of their length, so that one answer's steps are the next one's too.
-    let last = until / step + 1;
-    let edges: Vec<_> = (last.saturating_sub(steps)..=last).map(|number| Time(number.saturating_mul(step))).collect();
-    Ok(Json(caller.query(move |gateway| series(&gateway.ledger, tenant.as_ref(), &edges)).await?))
+    let counted = caller.query(move |gateway| {
+        let ledger = &gateway.ledger;
+        let last = as_of.as_ref().map_or(Ok(ledger.projections.head()), |as_of| ledger.position_of(as_of))?;
+        let Time(until) = match as_of.map(|as_of| as_of.parse()) {
+            None => clock::now(),
+            Some(Ok(time)) => time,
+            Some(Err(_)) => ledger.event(last.max(1))?.at,
+        };
+        // Steps begin at multiples of their length, so that one answer's steps are the next one's too.
+        let end = until / step + 1;
+        let edges = (end.saturating_sub(steps)..=end).map(|number| Time(number.saturating_mul(step)));
+        series(ledger, tenant.as_ref(), &edges.collect::<Vec<_>>(), last)
+    });
+    Ok(Json(counted.await?))
 }
 
 #[derive(Serialize, ToSchema)]

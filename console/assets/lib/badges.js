@@ -54,8 +54,9 @@ export function badge(state, tone = TONES.find(([, states]) => states.includes(s
   return element("span", `badge ${tone ?? "plain"}`, words(state));
 }
 
-/** @param {string} mode */
+/** @param {string | null} mode A source has none if its provider is not in this build. */
 export function trustBadge(mode) {
+  if (!mode) return null;
   const [outline, title] = TRUST[mode];
   return element("span", { class: `trust trust-${mode}`, title }, icon(outline), mode);
 }

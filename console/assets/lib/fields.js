@@ -37,9 +37,9 @@ function localTime(instant) {
 /** @param {Field} field @param {any} value @returns {[HTMLElement, () => unknown]} */
 function control({ name, kind = "text", options = [], placeholder, required }, value) {
   const choices = options.map((option) => (typeof option === "string" ? [option, option] : option));
-  const shared = { name, placeholder, required, autocomplete: "off", autocapitalize: "off", spellcheck: "false" };
+  const shared = { placeholder, required, autocomplete: "off", autocapitalize: "off", spellcheck: "false" };
   if (kind === "check") {
-    const box = element("input", { name, type: "checkbox", checked: Boolean(value) });
+    const box = element("input", { type: "checkbox", checked: Boolean(value) });
     return [box, () => box.checked];
   }
   if (kind === "checks") {
@@ -66,13 +66,13 @@ function control({ name, kind = "text", options = [], placeholder, required }, v
     return [area, () => (!area.value.trim() ? undefined : kind === "area" ? area.value : lines())];
   }
   if (kind === "time") {
-    const shown = value ? localTime(value) : "";
-    const input = element("input", { name, required, type: "datetime-local", step: 1, value: shown });
-    // An untouched time keeps its milliseconds.
-    return [
-      input,
-      () => (!input.value ? undefined : input.value === shown ? value : new Date(input.value).toISOString()),
-    ];
+    const input = element("input", {
+      required,
+      type: "datetime-local",
+      step: 1,
+      value: value && localTime(value),
+    });
+    return [input, () => (input.value ? new Date(input.value).toISOString() : undefined)];
   }
   const hidden = kind === "secret" && { type: "password", autocomplete: "new-password" };
   const input = element("input", {
@@ -98,7 +98,12 @@ function control({ name, kind = "text", options = [], placeholder, required }, v
 
 /** @param {Field} field @param {unknown} value */
 export function labelled(field, value) {
-  const [input, read] = control(field, value);
+  const [input, entered] = control(field, value);
+  // Not as `name`, with which a field such as `contains` would hide the form's own method.
+  input.dataset.field = field.name;
+  const first = JSON.stringify(entered());
+  // A control cannot show every value exactly, such as an empty list or milliseconds, so an untouched one changes nothing.
+  const read = () => (JSON.stringify(entered()) === first ? (value ?? entered()) : entered());
   const hint = field.hint && element("small", {}, field.hint);
   const name = element("span", {}, field.label);
   const label =

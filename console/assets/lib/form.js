@@ -30,13 +30,18 @@ export function form({ fields, values = {}, action, isDangerous, submit, changed
     for (const { field, read } of shown) setValue(result, field.name, read());
     return result;
   };
+  /** A folded section hides nothing that is set. @param {(typeof controls)[0]} control */
+  const isSet = ({ read }) => [read()].flat().some(Boolean);
   const sections = [...Map.groupBy(controls, ({ field }) => field.section)].map(([title, own]) => {
     const rows = element(
       "div",
       "fields",
       own.map(({ row }) => row),
     );
-    return { own, box: title ? element("details", {}, element("summary", {}, title), rows) : rows };
+    return {
+      own,
+      box: title ? element("details", { open: own.some(isSet) }, element("summary", {}, title), rows) : rows,
+    };
   });
   const arrange = () => {
     const steering = Object.fromEntries(controls.map(({ field, read }) => [field.name, read()]));
@@ -66,23 +71,15 @@ export function form({ fields, values = {}, action, isDangerous, submit, changed
   };
   arrange();
   const footer = element("div", "actions", submitter, beside);
-  return Object.assign(
-    element(
-      "form",
-      { submit: send, input },
-      sections.map(({ box }) => box),
-      trouble,
-      footer,
-    ),
-    { read },
-  );
+  const boxes = sections.map(({ box }) => box);
+  return element("form", { submit: send, input }, boxes, trouble, footer);
 }
 
 /** A form whose values are the address's query. @param {Field[]} fields @param {Record<string, string>} query */
 export function filters(fields, query) {
   const blank = Object.fromEntries(fields.map(({ name }) => [name, null]));
-  const isSet = (/** @type {Field} */ field) => Boolean(query[field.name]);
-  const beside = fields.some(isSet) && element("a", { class: "button", href: hereWith(blank) }, "Clear");
+  const beside =
+    fields.some(({ name }) => query[name]) && element("a", { class: "button", href: hereWith(blank) }, "Clear");
   const made = form({
     fields,
     values: query,
@@ -91,10 +88,6 @@ export function filters(fields, query) {
     submit: (values) => go(hereWith({ ...blank, ...values, cursor: null })),
   });
   made.className = "filters";
-  made.querySelector("details")?.toggleAttribute(
-    "open",
-    fields.some((field) => field.section && isSet(field)),
-  );
   return made;
 }
 

@@ -77,5 +77,7 @@ export function capitalized(text) {
 
 /** @param {unknown} error */
 export function messageOf(error) {
-  return capitalized(error instanceof Error ? error.message : String(error));
+  const message = error instanceof Error ? error.message : String(error);
+  // One that begins with a field's name keeps its spelling.
+  return /^\S+:/.test(message) ? message : capitalized(message);
 }

@@ -25,13 +25,6 @@ export async function list({ query: { cursor, as_of }, signal }, { url, query, c
     /** @type {Page<Row>} */
     const { items, next_cursor, unreadable } = await get(url, { ...query, cursor });
     const footer = [
-      follows &&
-        element(
-          "span",
-          "pulse",
-          element("span", "moving", "Live"),
-          element("span", "held", "Held while you are in the list"),
-        ),
       cursor && element("a", { class: "button", href: hereWith({}) }, "First page"),
       next_cursor && element("a", { class: "button", href: hereWith({ cursor: next_cursor }) }, "Next page"),
     ].filter(Boolean);
@@ -43,10 +36,19 @@ export async function list({ query: { cursor, as_of }, signal }, { url, query, c
     return [
       unreadable &&
         notice("warn", `${counted(unreadable.length, "payload")} could not be searched, and may hold the text.`),
-      card(title, [rows, footer.length > 0 && element("footer", {}, footer)]),
+      card(title, [rows, footer.length > 0 && element("footer", {}, footer)], follows && pulse()),
     ];
   };
   return follows ? live(signal, draw, isInUse) : draw();
+}
+
+function pulse() {
+  return element(
+    "span",
+    "pulse",
+    element("span", "moving", "Live"),
+    element("span", "held", "Held while you are in the list"),
+  );
 }
 
 /** Rows must not move from under a pointer or the keyboard. @param {HTMLElement} region */

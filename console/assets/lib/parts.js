@@ -66,6 +66,11 @@ export function quiet(...content) {
   return element("span", "quiet", content);
 }
 
+/** The API's own prose, in which code stands between backticks. @param {string} text */
+export function prose(text) {
+  return text.split("`").map((piece, index) => (index % 2 ? code(piece) : piece));
+}
+
 /** Text that scrolls, by keyboard too. @param {Child} content */
 export function block(content) {
   return element("pre", { tabindex: 0 }, content);

@@ -25,7 +25,7 @@ export const REACH = [
     label: "Send to",
     kind: "select",
     options: [
-      ["", "The targets that missed it, or all if none did"],
+      ["", "Targets that missed it, else all"],
       ["all", "Every target that today's routes name"],
       ["named", "Targets that I name"],
     ],

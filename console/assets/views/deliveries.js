@@ -67,7 +67,14 @@ export async function deliveries(visit) {
   const ifEmpty = given.length ? "No delivery matches these filters." : "Nothing has been received.";
   // A search reads payloads, and each read is on record, so it is never repeated unasked.
   const isLive = !visit.query.contains;
-  const rows = await list(visit, { url: "/v1/deliveries", query: filter, columns: columns(), ifEmpty, isLive });
+  const rows = await list(visit, {
+    url: "/v1/deliveries",
+    query: filter,
+    columns: columns(),
+    title: "Newest first",
+    ifEmpty,
+    isLive,
+  });
   return [
     heading("Deliveries", !isLive && "This search opened payloads, which is on record.", actions),
     filters(FILTERS, visit.query),

@@ -106,9 +106,15 @@ function targets({ targets, tenant }) {
 function details(shown) {
   const rows = facts([
     ["Received", fullTime(shown.received_at)],
-    ["Source", [link("/deliveries", shown.source, { source: shown.source }), quiet(` (${shown.provider})`)]],
+    [
+      "Source",
+      [
+        link("/deliveries", shown.source, { source: shown.source }),
+        shown.provider !== shown.source && quiet(` (${shown.provider})`),
+      ],
+    ],
     ["Tenant", shown.tenant],
-    ["Trust", [trustMeaning(shown.trust_mode), " ", quiet(shown.verify_detail)]],
+    ["Trust", [trustMeaning(shown.trust_mode), element("small", {}, shown.verify_detail)]],
     ["Sender's id", shown.external_id && code(shown.external_id)],
     ["Address", shown.source_ip],
     ["Size", size(shown.payload_size)],
@@ -141,6 +147,6 @@ async function proofCard({ id }) {
   return card(
     "Proof",
     rows,
-    button("Download", () => saveFile(JSON.stringify(proof), `${id}.proof.json`)),
+    button("Download the proof", () => saveFile(JSON.stringify(proof), `${id}.proof.json`)),
   );
 }

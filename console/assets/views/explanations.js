@@ -55,7 +55,14 @@ export async function explanations({ id, tenant }, events) {
       routed &&
       button(position ? "Try today's routes" : "Show them as they were", () => draw(position ? undefined : routed));
     const title = position ? "Routes, when it was routed" : "Routes, as they are";
-    return fill(place, card(title, table(columns, routes, "There are no routes."), !scope().as_of && other));
+    return fill(
+      place,
+      card(
+        title,
+        table(columns, routes, position ? "There were no routes." : "There are no routes."),
+        !scope().as_of && other,
+      ),
+    );
   };
   return draw(routed);
 }

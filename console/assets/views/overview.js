@@ -25,9 +25,7 @@ export async function overview({ query, signal }) {
   const first = await get("/v1/stats", scope());
   if (!first.deliveries.total && !as_of) return welcome(signal, refresh);
   const range = Object.hasOwn(RANGES, query.range) ? query.range : "24h";
-  const until =
-    !as_of || isNaN(Number(as_of)) ? as_of : (await get("/v1/events/recent", { as_of, limit: 1 })).items[0]?.at;
-  const series = follower({ ...RANGES[range], tenant, until });
+  const series = follower({ ...RANGES[range], tenant, as_of });
   const draw = async () => {
     const [stats, steps, glance] = await Promise.all([
       get("/v1/stats", scope()),
@@ -61,7 +59,7 @@ function follower(query) {
 
 /** @param {Stats} stats @param {Overview | null} glance */
 function tiles({ deliveries, duplicates, rejections, pending_bytes }, glance) {
-  const age = glance?.pending_since && `, the oldest ${span(Date.now() - Date.parse(glance.pending_since))}`;
+  const age = glance?.pending_since && `, oldest ${span(Date.now() - Date.parse(glance.pending_since))} old`;
   /** @type {[string, number, string, string, Query?][]} */
   const all = [
     ["Received in all", deliveries.total, counted(duplicates, "duplicate"), "/deliveries"],

@@ -5,13 +5,13 @@ import { badge } from "../lib/badges.js";
 import { filters } from "../lib/form.js";
 import { count, time } from "../lib/format.js";
 import { list } from "../lib/list.js";
-import { heading, link, quiet } from "../lib/parts.js";
+import { heading, link, prose, quiet } from "../lib/parts.js";
 
 /** @type {Column<{ at: string, source: string | null, reason: string, count: number, hint: string }>[]} */
 const COLUMNS = [
   ["Reason", ({ reason }) => link("/rejections", badge(reason, "warn"), { reason })],
   ["Source", ({ source }) => (source ? link("/rejections", source, { source }) : quiet("none"))],
-  ["Hint", (row) => row.hint, "wraps"],
+  ["Hint", (row) => prose(row.hint), "wraps"],
   ["Requests", (row) => count(row.count), "number"],
   ["At", (row) => time(row.at), "number"],
 ];
@@ -32,6 +32,13 @@ export async function rejections(visit) {
       ],
       visit.query,
     ),
-    await list(visit, { url: "/v1/rejections", query, columns: COLUMNS, ifEmpty: "No rejections.", isLive: true }),
+    await list(visit, {
+      url: "/v1/rejections",
+      query,
+      columns: COLUMNS,
+      title: "Newest first",
+      ifEmpty: "No rejections.",
+      isLive: true,
+    }),
   ];
 }

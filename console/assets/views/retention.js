@@ -90,8 +90,8 @@ export async function retention(visit) {
     }),
   ]);
   const lifetimes = facts([
-    ["Payloads", payloads],
-    ["Failed and unknown ones", unresolved],
+    ["Payloads", payloads ?? "forever"],
+    ["Failed and unknown ones", unresolved ?? "as long, and at least 90d"],
     ["Pending ones", "never expire"],
   ]);
   return [

@@ -49,7 +49,7 @@ export async function routes() {
         ),
     ],
     ["Takes", ruleOf, "wraps"],
-    ["Sends to", (route) => route.targets.join(", ") || quiet("nowhere"), "wraps"],
+    ["Sends to", (route) => route.targets.join(", ") || quiet("nowhere"), "clipped"],
   ];
   const add = may("steer") && link("/routes", "Add a route", { new: 1 }, "button primary");
   return [

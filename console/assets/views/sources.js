@@ -7,7 +7,7 @@ import { element, fill } from "../lib/dom.js";
 import { ENABLED, RETENTION, editor, provenance } from "../lib/editor.js";
 import { capitalized, words } from "../lib/format.js";
 import { list } from "../lib/list.js";
-import { card, copyable, heading, link, notice, quiet } from "../lib/parts.js";
+import { card, copyable, heading, link, notice, prose, quiet } from "../lib/parts.js";
 
 /** @type {[name: string, title: string, settings: string[]][]} */
 const BROKERS = [
@@ -16,6 +16,14 @@ const BROKERS = [
   ["amqp", "AMQP", ["queue"]],
   ["sqs", "Amazon SQS", ["region", "redeliver_after"]],
 ];
+
+/** Never shown again, and kept if left blank. @type {Record<string, Partial<Field>>} */
+const SEALED = {
+  url: { label: "The broker's URL", kind: "secret" },
+  ca: { label: "Private CA, as PEM", kind: "area" },
+  client_cert: { label: "Client certificate and key, as PEM", kind: "area" },
+  verify_token: { kind: "secret", hint: "The second secret, which the handshake presents." },
+};
 
 /** @returns {Promise<Provider[]>} */
 async function catalog() {
@@ -70,9 +78,9 @@ async function providerFields(providers) {
   const { properties } = (await get("/openapi.json")).components.schemas.Source;
   return [...new Set(providers.flatMap(({ settings }) => settings))].map((name) => ({
     name,
-    label: { url: "URL", ca: "CA" }[name] ?? capitalized(words(name)),
-    kind: ["ca", "client_cert"].includes(name) ? "area" : properties[name].writeOnly ? "secret" : "text",
-    hint: properties[name].description?.replaceAll("`", ""),
+    label: capitalized(words(name)),
+    hint: properties[name]?.description?.replaceAll("`", ""),
+    ...SEALED[name],
     when: ({ provider }) => providers.some((own) => own.name === provider && own.settings.includes(name)),
   }));
 }
@@ -136,16 +144,10 @@ export async function source({ id }) {
   /** @param {Settings} values */
   const changed = ({ provider }) => {
     const own = providers.find(({ name }) => name === provider);
-    fill(
-      setup,
-      own &&
-        notice(
-          "plain",
-          trustBadge(provider === object?.provider ? object?.trust_mode : own.trust_mode),
-          " ",
-          own.setup,
-        ),
-    );
+    // Where the settings say what is signed, the trust is known only once they are saved.
+    const expected = own?.settings.includes("signed_text") ? null : own?.trust_mode;
+    const trust = provider === object?.provider ? object?.trust_mode : expected;
+    fill(setup, own && notice("plain", trustBadge(trust), " ", prose(own.setup)));
   };
   // A source that only lacks its secret reads as not enabled, and should start once it has one.
   const values = object

@@ -36,7 +36,14 @@ export async function targets(visit) {
   const add = may("steer") && link("/targets", "Add a target", { new: 1 }, "button primary");
   return [
     heading("Targets", `Where the deliveries of the tenant ${oneTenant()} go.`, add),
-    await list(visit, { url, query, columns: COLUMNS, ifEmpty: "There are no targets.", isLive: true }),
+    await list(visit, {
+      url,
+      query,
+      columns: COLUMNS,
+      title: "By name",
+      ifEmpty: "There are no targets.",
+      isLive: true,
+    }),
   ];
 }
 

@@ -6,7 +6,7 @@ import { trustBadge } from "../lib/badges.js";
 import { element } from "../lib/dom.js";
 import { relative, words } from "../lib/format.js";
 import { live } from "../lib/live.js";
-import { card, copyable, heading, link, notice, quiet } from "../lib/parts.js";
+import { card, copyable, heading, link, notice, prose } from "../lib/parts.js";
 import { endpointButton } from "./endpoint.js";
 
 const MOST_URLS = 5;
@@ -17,14 +17,8 @@ export async function welcome(signal, arrived) {
   /** @type {Page<Configured>} */
   const { items } = await get("/v1/sources", { tenant });
   const urls = items.filter((source) => source.state === "active" && source.webhook_url).slice(0, MOST_URLS);
-  const shown = urls.map(({ id, provider, webhook_url }) => [
-    element(
-      "p",
-      {},
-      link(path`/sources/${id}`, id),
-      " ",
-      provider === "open" ? trustBadge(provider) : quiet(provider === "auto" ? "GitHub, Gitea or custom" : provider),
-    ),
+  const shown = urls.map(({ id, trust_mode, webhook_url }) => [
+    element("p", {}, link(path`/sources/${id}`, id), " ", trustBadge(trust_mode)),
     copyable(webhook_url),
   ]);
   const advice = urls.length
@@ -43,7 +37,8 @@ export async function welcome(signal, arrived) {
     const [last] = rejections.items;
     return [
       element("p", "waiting", element("span", "pulse", "Waiting for the first request")),
-      last && notice("warn", "A request was rejected ", relative(last.at), `: ${words(last.reason)}. `, last.hint),
+      last &&
+        notice("warn", "A request was rejected ", relative(last.at), `: ${words(last.reason)}. `, prose(last.hint)),
     ];
   };
   const content = element("div", "stack", element("p", {}, advice), shown, element("div", "actions", actions));
