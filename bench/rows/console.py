@@ -71,4 +71,6 @@ def live_views(plan: Plan) -> Iterator[Result]:
         return {"rate": rate}
 
     watched, alone = plan.alternate(partial(with_viewers, VIEWERS), partial(with_viewers, 0))
-    yield faster(f"Accepted and processed, {2 * VIEWERS} live views open", 0.95, watched["rate"], alone["rate"], "with none")
+    yield faster(
+        f"Accepted and processed, {2 * VIEWERS} live views open", 0.95, watched["rate"], alone["rate"], "with none"
+    )

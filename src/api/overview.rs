@@ -49,7 +49,8 @@ fn series(ledger: &Ledger, tenant: Option<&Text>, edges: &[Time], last: Position
     for edge in edges {
         // A clock that has stepped back must not count an event twice.
         let earlier = standings.last().map_or(0, |(position, _)| *position);
-        let position = ledger.position_at(Time(edge.0.saturating_sub(1)))?.min(last).max(earlier);
+        let found = if earlier < last { ledger.position_at(Time(edge.0.saturating_sub(1)))? } else { last };
+        let position = found.clamp(earlier, last);
         let counts = match standings.last() {
             Some((_, counts)) if position == earlier => *counts,
             _ => ledger.projections.counts_as_of(tenant.map_or(WHOLE_LEDGER, Text::as_str), position)?,

@@ -50,6 +50,7 @@ fn github(request: &Seen) -> Reaction {
 #[ignore = "needs Node and Chromium"]
 fn a_person_acts_in_the_role_of_the_tenant_that_they_pick() {
     let github = Handler::start(github);
-    let config = format!("github = {{ url = 'http://{}', client_id = 'id', client_secret.env = 'SECRET' }}", github.address);
+    let config =
+        format!("github = {{ url = 'http://{}', client_id = 'id', client_secret.env = 'SECRET' }}", github.address);
     run("people.js", &Gateway::running(&config));
 }

@@ -174,6 +174,9 @@ async function operateAndAudit(page, { menu, open, press, type, sees, asked, ans
   await type("A checkpoint that you kept", await page.locator("pre").innerText());
   await press("Compare");
   await sees("events begin with those");
+  await press("Download a bundle");
+  await sees("Pick a tenant in the menu");
+  await type("Source", "github");
   const [download] = await Promise.all([page.waitForEvent("download"), press("Download a bundle")]);
   assert.match((await (await download.createReadStream()).toArray()).join(""), /DeliveryReceived/);
 

@@ -60,7 +60,8 @@ export async function deliveries(visit) {
   const filter = { ...Object.fromEntries(given.map(({ name }) => [name, visit.query[name]])), ...scope() };
   const actions = [
     element("a", { class: "button", href: withQuery("/v1/deliveries.csv", filter), download: true }, "CSV"),
-    element("a", { class: "button", href: withQuery("/v1/bundle", filter), download: true }, "Bundle"),
+    (given.length > 0 || filter.tenant) &&
+      element("a", { class: "button", href: withQuery("/v1/bundle", filter), download: true }, "Bundle"),
     may("own") && given.length > 0 && button("Erase these…", () => askToErase(filter), "danger"),
     may("steer") && button("Replay these…", () => askToReplay(filter), "primary"),
   ];

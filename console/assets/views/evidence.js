@@ -34,8 +34,12 @@ function bundleCard() {
       when: () => may("read_payloads"),
     },
   ];
-  const submit = (/** @type {Query} */ filter) =>
-    element("a", { href: withQuery("/v1/bundle", { ...filter, tenant: scope().tenant }), download: true }).click();
+  /** @param {Query} values */
+  const submit = ({ payloads, ...given }) => {
+    const filter = { ...given, tenant: scope().tenant };
+    if (!Object.values(filter).some(Boolean)) throw new Error("pick a tenant in the menu, or narrow it here");
+    element("a", { href: withQuery("/v1/bundle", { ...filter, payloads }), download: true }).click();
+  };
   const about = element("p", "quiet", "Events with their proofs, for ", code("hookledger verify --bundle"), ".");
   const beside =
     may("read_whole_log") &&

@@ -28,8 +28,12 @@ const AUTH = {
   ],
 };
 
-/** @param {Settings} values */
-const isHttp = ({ kind }) => kind === "http";
+/** @param {string[]} kinds @returns {(values: Settings) => boolean} */
+function of(...kinds) {
+  return ({ kind }) => kinds.includes(kind);
+}
+
+const isHttp = of("http");
 /** @param {Settings} values */
 const isPushed = ({ kind }) => kind !== "pull";
 
@@ -55,6 +59,9 @@ export function targetFields(object) {
       options: [
         ["http", "HTTP"],
         ["pull", "Pulled by a consumer"],
+        ["discord", "Discord"],
+        ["slack", "Slack"],
+        ["telegram", "Telegram"],
       ],
     },
     {
@@ -62,7 +69,22 @@ export function targetFields(object) {
       label: "URL",
       placeholder: kept ?? "https://",
       hint: object && "A new URL needs its authentication, CA and probe given again.",
-      when: isPushed,
+      when: of("http", "discord", "slack"),
+    },
+    { name: "token", label: "Bot token", kind: "secret", placeholder: kept, when: of("discord", "telegram") },
+    { name: "channel", label: "Channel id", hint: "For a bot, in place of a webhook's URL.", when: of("discord") },
+    { name: "thread", label: "Thread id", when: of("discord") },
+    { name: "chat", label: "Chat", placeholder: "An id, or @name", when: of("telegram") },
+    { name: "topic", label: "Topic id", when: of("telegram") },
+    {
+      name: "notices",
+      label: "Besides what routes send it",
+      kind: "checks",
+      options: [
+        ["summary", "A line for each delivery"],
+        ["alerts", "Alerts"],
+      ],
+      when: of("discord", "slack", "telegram"),
     },
     {
       name: "secret",
@@ -106,7 +128,7 @@ export function targetFields(object) {
       { name: "concurrency", label: "Tries at once", kind: "number", when: isPushed },
       { name: "rate", label: "Rate", placeholder: "10/s" },
       { name: "overdue_after", label: "Report work as overdue after" },
-      { name: "order_by", label: "Keep in order by", hint: "A CEL expression." },
+      { name: "order_by", label: "Keep in order by", hint: "A route's key, such as repo, or a JSON pointer." },
       { name: "probe", label: "Path to probe", placeholder: kept ?? "/health", when: isHttp },
       { name: "idempotent", label: "A repeated try does no harm", kind: "check" },
       { name: "follow_redirects", label: "Follow redirects", kind: "check", when: isHttp },
