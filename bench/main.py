@@ -17,7 +17,21 @@ from pathlib import Path
 
 import report
 from plan import QUICK, Plan, Sizes
-from rows import features, forwarding, full, ingest, mcp, postgres, pressure, proof, providers, queues, recovery, search
+from rows import (
+    console,
+    features,
+    forwarding,
+    full,
+    ingest,
+    mcp,
+    postgres,
+    pressure,
+    proof,
+    providers,
+    queues,
+    recovery,
+    search,
+)
 from system import BENCH, BenchError, output_of, require, temporary_folder
 
 ROWS: dict[str, Callable[[Plan], Iterator[report.Result | report.Timing]]] = {
@@ -47,6 +61,8 @@ ROWS: dict[str, Callable[[Plan], Iterator[report.Result | report.Timing]]] = {
     "redis": queues.redis_stream,
     "brokers": queues.other_brokers,
     "mcp": mcp.tools,
+    "console": console.pages,
+    "live-views": console.live_views,
     "features": features.timings,
 }
 ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)

@@ -1,6 +1,7 @@
 //! Drives the real binary from outside, as its users do.
 
 mod cli;
+mod console;
 mod deploying;
 mod erasing;
 mod forwarding;

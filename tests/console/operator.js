@@ -1,8 +1,9 @@
 // An operator's main paths, from an empty ledger on.
 
 import assert from "node:assert/strict";
+import { URL } from "node:url";
 
-import { api, deliver, handler, launch, reads, until, visit } from "./support.js";
+import { api, deliver, handler, launch, until, visit } from "./support.js";
 
 const app = await handler(400);
 
@@ -125,10 +126,11 @@ async function search(page, { open, type, press, sees }) {
   await press("Filter");
   await sees("This search opened payloads");
   assert.equal(await page.locator("tbody tr").count(), 1);
-  const before = (await reads()).length;
+  const asked = [];
+  page.on("request", (request) => asked.push(new URL(request.url()).pathname));
   await page.clock.runFor(60_000);
   await page.evaluate(() => globalThis.fetch("/v1/stats").then(() => {}));
-  assert.equal((await reads()).length, before);
+  assert.deepEqual(asked, ["/v1/stats"]);
 }
 
 async function secrets(page, { menu, follow, press, type, sees, asked, answered }) {
@@ -181,7 +183,7 @@ async function operateAndAudit(page, { menu, open, press, type, sees, asked, ans
   assert.match((await (await download.createReadStream()).toArray()).join(""), /DeliveryReceived/);
 
   await open("/log?type=TargetSaved");
-  await press("TargetSaved").then(asked);
+  await page.getByRole("button", { name: "TargetSaved" }).last().click().then(asked);
   await page.getByRole("link", { name: "View as of this event" }).click().then(answered);
   await menu("Routes");
   await sees("There are no routes");
