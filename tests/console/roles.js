@@ -111,6 +111,10 @@ try {
     await visit(browser, { token, viewport, start: "/console/deliveries?status=failed" }, async (page, helpers) => {
       await helpers.drawn();
       assert.equal(await page.locator("tbody tr").count(), 2);
+      assert(
+        await page.locator(".side").evaluate((side) => side.scrollWidth <= side.clientWidth),
+        "the menu overflows",
+      );
       await tour(page, helpers, expected);
       await scene(page, helpers);
     });

@@ -82,9 +82,7 @@ function outcome({ status, failure, targets, trust_mode, next_step, next_at }) {
     trust_mode === "open" && notice("bad", trustMeaning(trust_mode)),
     failure && status === "failed" && notice("bad", `It failed: ${words(failure)}.`),
     next_at && notice("busy", `Its next step is to ${next_step}, due `, time(next_at), "."),
-    status === "processed" &&
-      !targets.length &&
-      notice("plain", "No route sent it anywhere. It is stored, and can be replayed."),
+    status === "processed" && !targets.length && notice("plain", "No route sent it anywhere."),
     status === "unknown" && notice("warn", "Its type is not among the source's known events, so it was not routed."),
     status === "ignored" && notice("plain", "No tenant is bound to its installation or owner, so it was not routed."),
   ];

@@ -76,10 +76,10 @@ export async function sources(visit) {
 /** A field for each setting that some provider takes, as the API describes it. @param {Provider[]} providers @returns {Promise<Field[]>} */
 async function providerFields(providers) {
   const { properties } = (await get("/openapi.json")).components.schemas.Source;
-  return [...new Set(providers.flatMap(({ settings }) => settings))].map((name) => ({
+  return [...new Set(["url", ...providers.flatMap(({ settings }) => settings)])].map((name) => ({
     name,
     label: capitalized(words(name)),
-    hint: properties[name]?.description?.replaceAll("`", ""),
+    hint: (properties[name]?.oneOf?.[0] ?? properties[name])?.description?.replaceAll("`", ""),
     ...SEALED[name],
     when: ({ provider }) => providers.some((own) => own.name === provider && own.settings.includes(name)),
   }));
