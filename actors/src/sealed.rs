@@ -178,6 +178,11 @@ impl Ledger {
         }
     }
 
+    /// Whether the log has erased it by now. A store that says so alone has lost the payload.
+    pub(crate) fn is_erased_now(&self, delivery: &Delivery) -> Result<bool> {
+        Ok(self.projections.delivery(delivery.position())?.is_some_and(|now| now.erased.is_some()))
+    }
+
     pub(crate) fn is_readable(&self, stored: Stored) -> Result<bool> {
         Ok(unless_damaged(self.envelope(stored).and_then(|_| self.body(stored)))?.is_some())
     }

@@ -17,7 +17,7 @@ use lapin::{BasicProperties, Channel, Confirmation, Connection, ConnectionProper
 
 use crate::access::identity;
 use crate::message::as_text;
-use crate::{Access, Failure, Id, Item, Limits, Message, POLL_TIME, Patience, Port, Result};
+use crate::{Access, Failure, Id, Item, KEPT, Limits, Message, POLL_TIME, Patience, Port, Result};
 
 /// What the broker sends ahead. It takes no limit in bytes.
 const PREFETCH: u16 = 256;
@@ -45,7 +45,7 @@ pub(crate) struct Queue {
     limits: Limits,
     /// Hashes of what has been redelivered on this connection, where nothing is delivered twice.
     redelivered: HashSet<u64>,
-    /// Each one's tag, with the message if it is too large.
+    /// Each one's tag, with the message if it may be rejected.
     held: VecDeque<(u64, Option<Box<DeadLetter>>)>,
 }
 
@@ -106,7 +106,7 @@ impl Queue {
         }
         let body = message.body.clone();
         let item = message.within(self.limits);
-        self.held.push_back((delivery_tag, item.is_too_large().then(|| Box::new((body, properties)))));
+        self.held.push_back((delivery_tag, item.may_be_rejected().then(|| Box::new((body, properties)))));
         item
     }
 
@@ -237,18 +237,14 @@ impl Port for Queue {
     }
 
     async fn settle(&mut self, count: usize) -> Result<()> {
-        let mut last_stored = None;
-        for (tag, too_large) in self.held.drain(..count).collect::<Vec<_>>() {
-            let Some((body, properties)) = too_large.as_deref() else {
-                last_stored = Some(tag);
-                continue;
-            };
-            self.bury(body, properties).await?;
-            self.channel.basic_reject(tag, Default::default()).await?;
-        }
-        if let Some(tag) = last_stored {
-            self.channel.basic_ack(tag, BasicAckOptions { multiple: true }).await?;
-        }
-        Ok(())
+        let Some((last, _)) = self.held.drain(..count).next_back() else { return Ok(()) };
+        Ok(self.channel.basic_ack(last, BasicAckOptions { multiple: true }).await?)
+    }
+
+    async fn reject(&mut self) -> Result<()> {
+        let (tag, original) = self.held.pop_front().expect(KEPT);
+        let (body, properties) = *original.expect(KEPT);
+        self.bury(&body, &properties).await?;
+        Ok(self.channel.basic_reject(tag, Default::default()).await?)
     }
 }

@@ -27,6 +27,8 @@ const ANSWER_TIME: Duration = Duration::from_secs(45);
 /// How long a read waits for a message before it checks on the broker.
 const POLL_TIME: Duration = Duration::from_secs(2);
 
+const KEPT: &str = "the original is kept of whatever may be rejected";
+
 /// The log targets of the client libraries, which print addresses, credentials and payloads.
 pub const LIBRARY_LOG_TARGETS: [&str; 8] =
     ["async_nats", "lapin", "amq_protocol", "tcp_stream", "redis", "reqsign", "hyper_util", "rustls"];
@@ -79,6 +81,7 @@ trait Port: Send {
         Ok(())
     }
     async fn settle(&mut self, count: usize) -> Result<()>;
+    async fn reject(&mut self) -> Result<()>;
 }
 
 /// One connection to a broker.
@@ -110,9 +113,14 @@ impl Reader {
         guarded(&self.access, ANSWER_TIME, self.port.hold()).await
     }
 
-    /// Acknowledges the oldest `count` held items. One that is too large is copied to the dead letters first.
+    /// Acknowledges the oldest `count` held items.
     pub async fn settle(&mut self, count: usize) -> Result<()> {
         if count == 0 { Ok(()) } else { guarded(&self.access, ANSWER_TIME, self.port.settle(count)).await }
+    }
+
+    /// Copies the oldest held item to the dead letters, and only then gives it up. It must be too large or compressed.
+    pub async fn reject(&mut self) -> Result<()> {
+        guarded(&self.access, ANSWER_TIME, self.port.reject()).await
     }
 }
 

@@ -13,8 +13,7 @@ const HEADER_BYTES: usize = 1 << 20;
 
 pub enum Item {
     Message(Message),
-    /// The reader keeps it, for the dead letters.
-    TooLarge,
+    TooLarge(Message),
 }
 
 #[derive(Default)]
@@ -52,19 +51,27 @@ impl Message {
         self.headers.iter().find(|(own, _)| own.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
     }
 
+    pub fn content_encoding(&self) -> Option<&str> {
+        self.header("content-encoding")
+    }
+
     pub(crate) fn within(self, limits: Limits) -> Item {
         let header_bytes: usize = self.headers.iter().map(|(name, value)| name.len() + value.len()).sum();
         if self.body.len() <= limits.max_body && header_bytes <= HEADER_BYTES {
             Item::Message(self)
         } else {
-            Item::TooLarge
+            Item::TooLarge(self)
         }
     }
 }
 
 impl Item {
-    pub(crate) fn is_too_large(&self) -> bool {
-        matches!(self, Self::TooLarge)
+    /// Whether the reader must keep the original, for the dead letters. A compressed body may yet prove too large.
+    pub(crate) fn may_be_rejected(&self) -> bool {
+        match self {
+            Self::Message(message) => message.content_encoding().is_some(),
+            Self::TooLarge(_) => true,
+        }
     }
 }
 
@@ -79,7 +86,7 @@ mod tests {
         let is_too_large = |body: usize, header: usize| {
             let mut message = Message::of(vec![0; body]);
             message.add_header("a", "b".repeat(header - 1));
-            message.within(Limits { max_body: 10, redeliver_after: Duration::ZERO }).is_too_large()
+            matches!(message.within(Limits { max_body: 10, redeliver_after: Duration::ZERO }), Item::TooLarge(_))
         };
         assert!(!is_too_large(10, HEADER_BYTES));
         assert!(is_too_large(11, 1) && is_too_large(0, HEADER_BYTES + 1));

@@ -35,8 +35,7 @@ pub(crate) struct JetStream {
     renewal: Renewal,
     /// Until then an earlier reader's messages are not given out again, and new ones would overtake them.
     in_order_from: Instant,
-    /// Each with whether it is too large.
-    held: VecDeque<(jetstream::Message, bool)>,
+    held: VecDeque<jetstream::Message>,
 }
 
 fn tls(access: &Access) -> Result<ClientConfig> {
@@ -181,7 +180,7 @@ impl Port for JetStream {
         let item = |message| {
             let received = jetstream::Message { message, context: self.context.clone() };
             let item = convert(&received)?.within(self.limits);
-            self.held.push_back((received, item.is_too_large()));
+            self.held.push_back(received);
             Ok(item)
         };
         received.into_iter().map(item).collect()
@@ -190,7 +189,7 @@ impl Port for JetStream {
     async fn hold(&mut self) -> Result<()> {
         if self.renewal.is_due() {
             self.renewal.restart();
-            for (message, _) in &self.held {
+            for message in &self.held {
                 message.ack_with(AckKind::Progress).await.map_err(Failure::new)?;
             }
         }
@@ -199,13 +198,15 @@ impl Port for JetStream {
 
     async fn settle(&mut self, count: usize) -> Result<()> {
         for left in (0..count).rev() {
-            let Some((message, is_too_large)) = self.held.pop_front() else { break };
-            if is_too_large {
-                self.bury(&message).await?;
-            }
+            let Some(message) = self.held.pop_front() else { break };
             // The server takes them in order, so its answer to the last covers all.
             if left == 0 { message.double_ack().await } else { message.ack().await }.map_err(Failure::new)?;
         }
         Ok(())
+    }
+
+    async fn reject(&mut self) -> Result<()> {
+        self.bury(&self.held[0]).await?;
+        self.settle(1).await
     }
 }

@@ -38,6 +38,7 @@ pub use hints::MAX_EXPLAINED_BYTES;
 pub use json::text_at;
 pub use labels::{MAX_LABEL_BYTES, is_label, is_plain_id};
 pub use message::{CannotSign, Message};
+pub use odd::adyen::MAX_ADYEN_ITEMS;
 pub use options::{BadSetting, Options};
 pub use place::spell_places;
 pub use provider::{Evidence, Provider, Trust, Verdict, Verified};

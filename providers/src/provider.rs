@@ -109,7 +109,7 @@ pub struct Verified {
     pub nonce: Option<String>,
     /// Never empty, and of any length.
     pub external_id: Option<String>,
-    /// For want of an id: equal for two requests only if one repeats the other.
+    /// For want of an id: equal for two requests only if what they sign is equal.
     pub fingerprint: Option<[u8; 32]>,
     /// A label, as is the action: other text is left out.
     pub event_type: Option<String>,

@@ -7,10 +7,12 @@ pub enum Refusal {
     WrongSignature,
     StaleTimestamp,
     AmbiguousNonce,
+    AmbiguousBody,
     MissingToken,
     WrongToken,
     NotJson,
     InflatedTooLarge,
+    TooManyItems,
     WrongTopic,
     UntrustedUrl,
 }
@@ -23,10 +25,12 @@ impl Refusal {
             Self::WrongSignature => "wrong_signature",
             Self::StaleTimestamp => "stale_timestamp",
             Self::AmbiguousNonce => "ambiguous_nonce",
+            Self::AmbiguousBody => "ambiguous_body",
             Self::MissingToken => "missing_token",
             Self::WrongToken => "wrong_token",
             Self::NotJson => "not_json",
             Self::InflatedTooLarge => "inflated_too_large",
+            Self::TooManyItems => "too_many_items",
             Self::WrongTopic => "wrong_topic",
             Self::UntrustedUrl => "untrusted_url",
         }
@@ -42,10 +46,12 @@ impl Refusal {
             Self::WrongSignature => "Check that both sides have the same secret and that no proxy changes the body.",
             Self::StaleTimestamp => "The signature is right but its time is not. Check both clocks.",
             Self::AmbiguousNonce => "Use a nonce without dots, such as a UUID.",
+            Self::AmbiguousBody => "The body begins as a timestamped `custom` request's signed text does. Send JSON.",
             Self::MissingToken => "Set the token at the sender, and check that the source names its provider.",
             Self::WrongToken => "Check that the sender's token is the source's secret.",
             Self::NotJson => "The body of a `custom` webhook must be JSON.",
             Self::InflatedTooLarge => "The body inflates past the limit. Send less, or raise the source's `max_body`.",
+            Self::TooManyItems => "Adyen sends one item at a time. Check who else posts to this source.",
             Self::WrongTopic => "The message is from another topic than the source's `topic`.",
             Self::UntrustedUrl => "The message names a URL that is not Amazon SNS's own in the topic's region.",
         }
@@ -62,10 +68,11 @@ impl Refusal {
             | Self::WrongSignature
             | Self::StaleTimestamp
             | Self::AmbiguousNonce
+            | Self::AmbiguousBody
             | Self::UntrustedUrl => 401,
             Self::MissingToken | Self::WrongToken | Self::WrongTopic => 403,
             Self::NotJson => 400,
-            Self::InflatedTooLarge => 413,
+            Self::InflatedTooLarge | Self::TooManyItems => 413,
         }
     }
 }

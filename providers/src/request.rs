@@ -25,6 +25,8 @@ pub struct Settings<'a> {
     pub max_inflated: usize,
     /// Whether to read the installation and the owner, which takes a pass over the whole body.
     pub wants_account: bool,
+    /// Whether the source also takes `custom` requests under these secrets.
+    pub shares_secret_with_custom: bool,
     pub options: Options<'a>,
 }
 

@@ -7,6 +7,7 @@ use sha2::{Digest, Sha256};
 use crate::algorithm::{Algorithm, Parts};
 use crate::attempt::Attempt;
 use crate::encoding::{Encoding, KeyEncoding};
+use crate::odd::custom;
 use crate::place::{header_names, places};
 use crate::secret::Proof;
 use crate::signed_text::{self, Part};
@@ -101,7 +102,12 @@ impl<'a> Scheme<'a> {
         };
         let timestamp = timestamp.unwrap_or_default();
         let parts = signed_text::fill(self.signed, attempt, &timestamp).ok_or(Refusal::MalformedSignature)?;
-        self.judge(attempt, &proofs, &parts, &timestamp)
+        let verified = self.judge(attempt, &proofs, &parts, &timestamp)?;
+        if attempt.settings.shares_secret_with_custom && parts.first().is_some_and(|text| custom::opens_as_timed(text))
+        {
+            return Err(Refusal::AmbiguousBody);
+        }
+        Ok(verified)
     }
 
     /// The well-formed signatures in these lists.

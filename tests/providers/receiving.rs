@@ -66,6 +66,24 @@ fn mailguns_signature_cannot_be_moved_to_another_event() {
 }
 
 #[test]
+fn a_mailgun_duplicate_spends_its_token_and_may_come_again() {
+    let gateway = gateway_for(&["mailgun"]);
+    let send = |token: &str, id: &str| {
+        let time = now_seconds().to_string();
+        let signature = hmac_hex(KEY, &[time.as_bytes(), token.as_bytes()]);
+        let proof = json!({"timestamp": time, "token": token, "signature": signature});
+        let body = json!({"signature": proof, "event-data": {"id": id}}).to_string();
+        gateway.post("/webhook/mailgun", &[], body.as_bytes())
+    };
+    let id = send("first", "one").expect(200).id();
+    for token in ["first", "second", "second"] {
+        assert_eq!(send(token, "one").expect(200).id(), id);
+    }
+    assert_eq!(send("second", "another").expect(401).json()["code"], "used_nonce");
+    assert_eq!(gateway.get("/v1/stats")["duplicates"], 3);
+}
+
+#[test]
 fn an_sns_source_needs_a_topic_and_no_secret() {
     let gateway = Gateway::running("");
     let put = |source| gateway.api("PUT", "/v1/sources/sns", source);

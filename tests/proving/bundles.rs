@@ -129,3 +129,33 @@ fn a_delivery_that_was_ignored_at_first_is_whole_in_its_tenants_bundle_which_out
     assert_eq!(about_deliveries, history);
     assert_eq!(bodies(&items), [r#"{"installation":{"id":7}}"#]);
 }
+
+#[test]
+fn a_payload_that_only_the_store_calls_erased_is_damaged() {
+    let mut gateway = Gateway::embedded("").started();
+    gateway.deliver("github", "push", r#"{"by":"ada"}"#);
+    gateway.settle();
+    gateway.stop();
+    let mut forged = Contents::of(&gateway);
+    let index = forged.find("DeliveryReceived", 0);
+    forged.entries[index].parts.iter_mut().for_each(Vec::clear);
+    forged.plant(&gateway);
+    gateway.start();
+    for selection in ["--tenant default", "--contains ada"] {
+        save(&gateway, "bundle", command(&gateway, &format!("bundle {selection} --payloads"), 0).bytes());
+        verify(&gateway, "--bundle bundle", 1).says(&format!("at position {}: payloads that", index + 1));
+    }
+}
+
+#[test]
+fn a_search_bundles_what_it_cannot_read() {
+    let gateway = Gateway::running("[sources.open]\nprovider = 'open'");
+    let post = |encoding: &str, body: &[u8]| {
+        gateway.post("/webhook/open", &[("Content-Encoding", encoding.into())], body).expect(202).id()
+    };
+    let expected = [post("identity", b"ada"), post("br", b"\x8b\x03\x80\xff"), post("identity", b"ada too")];
+    post("identity", b"bob");
+    let items = verified(&gateway, &command(&gateway, "bundle --contains ada", 0));
+    let received = events(&items).into_iter().filter(|event| event["type"] == "DeliveryReceived");
+    assert_eq!(received.map(|event| event["data"]["delivery"].clone()).collect::<Vec<_>>(), expected);
+}

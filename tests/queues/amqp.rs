@@ -84,3 +84,16 @@ fn a_queue_that_is_deleted_is_waited_for() {
     rabbit.publish(&numbered(0..1));
     gateway.jobs(1);
 }
+
+#[test]
+#[ignore = "needs rabbitmq-server"]
+fn a_dead_letter_that_is_refused_repeats_nothing() {
+    let rabbit = Rabbit::start();
+    rabbit.refuse_dead_letters();
+    rabbit.send(["a", "b", "far too large", "c"].map(|body| (BasicProperties::default(), body.as_bytes())));
+    let mut gateway = gateway_for(&rabbit, "max_body = 10").started();
+    wait_for("several connections", || gateway.log().contains(r#""failures":4"#));
+    assert_eq!((gateway.total(), gateway.items("/v1/rejections").len()), (2, 1));
+    gateway.stop();
+    assert_eq!(rabbit.unacknowledged(), 2);
+}

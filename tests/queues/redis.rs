@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::brokers::redis::{CHANNEL, LIST, Redis, STREAM};
 use super::*;
+use crate::receiving::senders::gzip;
 
 mod stream {
     use super::*;
@@ -120,4 +121,50 @@ fn a_channel_that_outruns_the_log_is_left_and_what_was_heard_is_stored() {
     gateway.open_the_gate();
     wait_for("the loss to be told", || gateway.log().contains("messages were lost"));
     assert!((65..sent).contains(&gateway.total()));
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_dead_letter_that_is_refused_repeats_nothing() {
+    let (redis, large) = (Redis::<LIST>::start(), vec![b'b'; 11]);
+    redis.run("SET jobs:dead occupied");
+    // The first is read alone.
+    redis.publish(&[vec![b'a'], vec![b'a'], large.clone(), vec![b'c']]);
+    let gateway = gateway_for(&redis, "max_body = 10").started();
+    wait_for("several connections", || gateway.log().contains(r#""failures":4"#));
+    assert_eq!(gateway.total(), 2);
+    redis.run("DEL jobs:dead");
+    assert_eq!(gateway.job_bodies(3), [b"a", b"a", b"c"]);
+    assert_eq!((gateway.items("/v1/rejections").len(), redis.dead_letters()), (1, vec![large]));
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_compressed_message_is_read_and_limited_as_it_inflates() {
+    let redis = Redis::<STREAM>::start();
+    let sent = [1001, 1000].map(|size| gzip(format!("{:size$}", r#"{"type":"job.done"}"#).as_bytes()));
+    for body in &sent {
+        let fields: [&[u8]; 4] = [b"content-encoding", b"gzip", b"body", body];
+        cmd("XADD").arg("jobs").arg("*").arg(&fields).exec(&mut redis.connection()).unwrap();
+    }
+    let gateway = reading(&redis, "max_body = 1000\nevent_pointer = '/type'");
+    let job = gateway.job_in_full(0);
+    assert_eq!([&job["event_type"], &job["content_type"]], ["job.done", "application/json"]);
+    assert_eq!([redis.dead_letters(), gateway.job_bodies(1)], sent.map(|body| vec![body]));
+    assert_eq!(gateway.items("/v1/rejections")[0]["reason"], "too_large");
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_stream_that_passes_to_another_tenant_shares_no_ids_with_the_first() {
+    let redis = Redis::<STREAM>::start();
+    let owned_by = |tenant| format!("tenant = '{tenant}'\n[tenants.acme]\n[tenants.rival]");
+    redis.publish(&numbered(0..1));
+    let mut gateway = reading(&redis, &owned_by("acme"));
+    gateway.jobs(1);
+    gateway.stop();
+    redis.run("XGROUP SETID jobs hookledger-jobs 0");
+    gateway.write_config(&config(&redis, &owned_by("rival")));
+    gateway.start();
+    assert_eq!(gateway.jobs(2)[1]["tenant"], "rival");
 }

@@ -125,3 +125,48 @@ fn a_duplicate_of_a_failed_delivery_makes_it_pending_again() {
     assert_eq!(gateway.settled(&id)["attempts"], 2);
     assert_eq!(handler.seen().len(), 2);
 }
+
+#[test]
+fn after_an_erasure_a_body_of_another_size_is_still_a_conflict() {
+    let gateway = Gateway::running(SOURCES);
+    for (provider, other_size) in [("token", 409), ("github", 200)] {
+        let id = send(&gateway, provider, "one", b"first").expect(202).id();
+        gateway.api("DELETE", &format!("/v1/deliveries/{id}/payload?reason=asked"), Value::Null).expect(204);
+        for (body, status) in [("first", 200), ("other", 200), ("longer", other_size)] {
+            send(&gateway, provider, "one", body.as_bytes()).expect(status);
+        }
+        assert_eq!(shown(&gateway, &id)["variants"], json!([]));
+    }
+}
+
+#[test]
+fn a_source_that_passes_to_another_tenant_shares_no_ids_with_the_first() {
+    let config = |tenant| {
+        let source = format!("provider = 'stripe', secret = {{ env = 'SECRET' }}, tenant = '{tenant}'");
+        format!("[tenants.acme]\n[tenants.rival]\n[sources]\nstripe = {{ {source} }}")
+    };
+    let (gateway, now) = (Gateway::running(&config("acme")), now_seconds());
+    for tenant in ["acme", "rival"] {
+        assert!(gateway.reload(&config(tenant)));
+        for body in [json!({"id": "evt_1", "of": tenant}), json!({})].map(|body| body.to_string()) {
+            let post =
+                || gateway.post("/webhook/stripe", &stripe_headers(SECRET, now, body.as_bytes()), body.as_bytes());
+            let id = post().expect(202).id();
+            assert_eq!(shown(&gateway, &id)["tenant"], tenant);
+            assert_eq!(post().expect(200).id(), id);
+        }
+    }
+}
+
+#[test]
+fn two_bodies_under_one_signed_time_are_two_deliveries() {
+    let gateway = Gateway::running(
+        "[sources.timed]\nprovider = 'hmac'\nsecret = { env = 'SECRET' }\nheader = 'X-Signature'\n\
+         timestamp_header = 'X-Time'\nsigned_text = '{timestamp}'",
+    );
+    let time = now_seconds().to_string();
+    let headers = [("X-Signature", hmac_hex(SECRET, &[time.as_bytes()])), ("X-Time", time)];
+    for (body, status) in [("one", 202), ("two", 202), ("one", 200)] {
+        gateway.post("/webhook/timed", &headers, body.as_bytes()).expect(status);
+    }
+}

@@ -188,3 +188,28 @@ fn paths_choose_the_source() {
     }
     gateway.api("POST", "/webhook/open", json!({})).expect(404);
 }
+
+#[test]
+fn a_timestamped_custom_signature_does_not_pass_as_a_forges_on_an_auto_source() {
+    let gateway = Gateway::running("");
+    gateway.add_tenant("acme", json!({}));
+    let post = |headers: Headers, body: &str| gateway.post("/webhook/acme", &headers, body.as_bytes());
+    post(nonce_headers(SECRET, now_seconds(), "once", b"{}"), "{}").expect(202);
+    for time in ["1800000000", "+1800000000", "001800000000", "-1"] {
+        let text = format!("{time}.once.{{}}");
+        let gitea = gitea_headers(SECRET, &fresh_id(), text.as_bytes());
+        let form = with(gitea.clone(), "Content-Type", "application/x-www-form-urlencoded");
+        for reply in [
+            post(github_headers(SECRET, "push", &fresh_id(), text.as_bytes()), &text),
+            post(gitea, &text),
+            post(form, &format!("payload={}", text.replace('+', "%2B").replace('.', "%2E"))),
+        ] {
+            assert_eq!(reply.expect(401).json()["code"], "ambiguous_body");
+        }
+        gateway.deliver("github", "push", &text);
+    }
+    for body in ["{}", "18", ".5", "v1.2"] {
+        gateway.deliver("acme", "push", body);
+    }
+    post(custom_headers(SECRET, b"1.5"), "1.5").expect(202);
+}

@@ -12,6 +12,7 @@ use hookledger_schemas::event::{Data, Event, PayloadRead, ReadPurpose, Status};
 use hookledger_schemas::settings::Invalid;
 use hookledger_store::commitment;
 use serde_json::Value;
+use tokio::runtime::Handle;
 
 use super::proofs::Proving;
 use crate::sealed::Stored;
@@ -92,7 +93,7 @@ impl Bundle {
             {
                 let proven = proving.event(position)?;
                 let event = Event::from_line(proven.event.as_bytes()).map_err(Error::unavailable)?;
-                writer.add(proven, self.follow_up(&gateway.ledger, &event)?);
+                writer.add(proven, self.follow_up(gateway, &event)?);
             }
             Ok(())
         })?;
@@ -114,7 +115,10 @@ impl Bundle {
             }
             Selection::Deliveries(query) => {
                 let page = ledger.page(query, range, Order::OldestFirst, PAGE)?;
-                for delivery in &page.deliveries {
+                // One that cannot be searched may match.
+                let mut deliveries: Vec<_> = page.deliveries.iter().chain(&page.unreadable).collect();
+                deliveries.sort_by_key(|delivery| delivery.position());
+                for delivery in deliveries {
                     self.chosen.extend(history(ledger, delivery, query.filter.as_of.unwrap_or(self.head.size))?);
                 }
                 page.stopped_at
@@ -124,7 +128,8 @@ impl Bundle {
     }
 
     /// Gives the payload that goes with an event, and chooses the events that it brings with it.
-    fn follow_up(&mut self, ledger: &Ledger, event: &Event) -> Result<Option<Payload>> {
+    fn follow_up(&mut self, gateway: &Gateway, event: &Event) -> Result<Option<Payload>> {
+        let ledger: &Ledger = &gateway.ledger;
         let delivery = || {
             let found = event.data.delivery().map(|id| ledger.projections.delivery(id.position())).transpose()?;
             found.flatten().ok_or_else(|| Error::unavailable("the projections lack a delivery"))
@@ -139,7 +144,7 @@ impl Bundle {
                 Ok(None)
             }
             (data, _) if self.has_payloads && super::parts::payload_of(data).is_some() => {
-                payload(ledger, &*delivery()?, event).map(Some)
+                payload(gateway, &*delivery()?, event).map(Some)
             }
             _ => Ok(None),
         }
@@ -152,14 +157,20 @@ fn history(ledger: &Ledger, delivery: &Delivery, through: Position) -> Result<Ve
     Ok(positions)
 }
 
-fn payload(ledger: &Ledger, delivery: &Delivery, event: &Event) -> Result<Payload> {
+fn payload(gateway: &Gateway, delivery: &Delivery, event: &Event) -> Result<Payload> {
+    let ledger = &gateway.ledger;
     let variant = delivery.variants.iter().position(|(position, _)| *position == event.position);
     let stored = Stored::all_of(delivery).nth(variant.map_or(0, |index| index + 1)).expect("each variant is stored");
     let committed = super::parts::payload_of(&event.data).map(|payload| payload.sealed.0);
     match ledger.envelope(stored).and_then(|envelope| Ok((envelope.salt, ledger.body(stored)?))) {
         Ok((salt, body)) if Some(commitment(&salt, &body)) == committed => Ok(Payload::stored(&salt, &body)),
         Ok(_) | Err(Error::Unreadable(_)) => Ok(Payload::Damaged),
-        Err(Error::Erased) => Ok(Payload::Erased),
+        Err(Error::Erased) if delivery.erased.is_some() => Ok(Payload::Erased),
+        Err(Error::Erased) => {
+            // It may have been erased a moment ago, and by another node.
+            Handle::current().block_on(gateway.sync())?;
+            Ok(if ledger.is_erased_now(delivery)? { Payload::Erased } else { Payload::Damaged })
+        }
         Err(error) => Err(error),
     }
 }

@@ -111,9 +111,15 @@ fn dedup_key(ledger: &Ledger, door: &Door, inbound: &Inbound, verified: &Verifie
         None => account.owner.as_ref().map(|owner| Text::of(format_args!("@{owner}"))).unwrap_or_default(),
     };
     let (source, provider, holder) = (inbound.source.as_bytes(), door.provider.name.as_bytes(), holder.as_bytes());
+    // A source may pass to another tenant, whose deliveries must not meet the first one's.
+    let owner = door.source.settings.owner().map_or("", |owner| owner.as_str()).as_bytes();
     match (&verified.external_id, &verified.fingerprint) {
-        (Some(id), _) => Some(ledger.dedup_key(&[source, provider, holder], id)),
-        (None, Some(fingerprint)) => Some(ledger.key("signed body", &[source, provider, holder, fingerprint])),
+        (Some(id), _) => Some(ledger.dedup_key(&[source, owner, provider, holder], id)),
+        (None, Some(fingerprint)) => {
+            // A fingerprint covers only what is signed, and two events of one second may share all of that.
+            let unsigned: &[u8] = if verified.trust == Trust::Signed { &[] } else { &inbound.body };
+            Some(ledger.key("signed body", &[source, owner, provider, holder, fingerprint, unsigned]))
+        }
         (None, None) => None,
     }
 }

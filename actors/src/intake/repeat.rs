@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use hookledger_providers::Provider;
-use hookledger_schemas::command::Command;
+use hookledger_schemas::command::{Command, Declined};
 use hookledger_schemas::delivery::Delivery;
 use hookledger_schemas::event::{Status, Variant};
 use hookledger_schemas::limits::VARIANTS;
@@ -24,9 +24,10 @@ enum Likeness {
 }
 
 fn compare(ledger: &Ledger, first: &Delivery, body: &[u8]) -> Result<Likeness> {
-    // With nothing left to compare it with, and no variant to be kept, the id alone decides.
+    // Only the sizes are left to compare it with.
     if first.erased.is_some() {
-        return Ok(Likeness::Known);
+        let mut sizes = first.variants.iter().map(|(_, variant)| variant.payload_size).chain([first.payload_size]);
+        return Ok(if sizes.any(|size| size == body.len() as u64) { Likeness::Known } else { Likeness::Other });
     }
     let mut likeness = Likeness::Other;
     for stored in Stored::all_of(first) {
@@ -46,7 +47,7 @@ impl Gateway {
         inbound: &Arc<Inbound>,
         seen: Seen,
     ) -> Result<Reception> {
-        let (Seen { first, own, parts, nonce, kit }, inbound) = (seen, inbound.clone());
+        let (Seen { first, own, parts, nonce, is_body_signed, kit }, inbound) = (seen, inbound.clone());
         let (first, likeness) = self
             .blocking(move |gateway| {
                 let first = gateway.first_at(first)?;
@@ -56,11 +57,31 @@ impl Gateway {
         if likeness == Likeness::Other && provider.sender_chooses_ids {
             return Ok(Reception::Refused(Rejection::ID_CONFLICT));
         }
-        let variant = (likeness != Likeness::Known && first.variants.len() < VARIANTS).then_some(own);
-        if let Some(repeat) = self.repeat_of(&first, variant, nonce) {
-            self.journal.command(repeat, if variant.is_some() { parts } else { Vec::new() }, &kit.by).await?;
+        let has_room = first.erased.is_none() && first.variants.len() < VARIANTS;
+        let variant = (likeness != Likeness::Known && has_room).then_some(own);
+        let parts = if variant.is_some() { parts } else { Vec::new() };
+        // A nonce that does not cover the body is spent if it is fresh, and may also come again in a retry.
+        let spare_parts = (nonce.is_some() && !is_body_signed).then(|| parts.clone());
+        let recorded = self.record_repeat(&first, variant, nonce, parts, &kit.by).await;
+        match (recorded, spare_parts) {
+            (Err(Error::Declined(Declined::UsedNonce)), Some(parts)) => {
+                self.record_repeat(&first, variant, None, parts, &kit.by).await?;
+            }
+            (recorded, _) => recorded?,
         }
         Ok(Reception::Stored { id: first.id, is_duplicate: true })
+    }
+
+    async fn record_repeat(
+        &self,
+        first: &Delivery,
+        variant: Option<Variant>,
+        nonce: Option<Key>,
+        parts: Vec<Vec<u8>>,
+        by: &str,
+    ) -> Result<()> {
+        let Some(repeat) = self.repeat_of(first, variant, nonce) else { return Ok(()) };
+        self.journal.command(repeat, parts, by).await.map(drop)
     }
 
     /// A message's dedup key covers its body, so there is nothing to compare.

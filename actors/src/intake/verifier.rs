@@ -63,6 +63,7 @@ pub(super) struct Seen {
     pub own: Variant,
     pub parts: Vec<Vec<u8>>,
     pub nonce: Option<Key>,
+    pub is_body_signed: bool,
     pub kit: Arc<Kit>,
 }
 
@@ -174,8 +175,6 @@ impl Job {
             Err(error) => return drop(reply.send(Err(error))),
         };
         let Received { sealed, payload_size, nonce, verified, .. } = arrival.received;
-        // A nonce that does not cover the body may come again in a retry.
-        let nonce = nonce.filter(|_| verified);
         let span = Span::internal("append", inbound.traceparent.as_deref());
         let commands = smallvec::smallvec![Command::Receive(arrival)];
         gateway.journal.inbox.push(Proposal::new(
@@ -191,6 +190,7 @@ impl Job {
                         own: Variant { sealed, payload_size },
                         parts,
                         nonce,
+                        is_body_signed: verified,
                         kit,
                     }))),
                     Answer::Done => unreachable!("a request is accepted or seen"),

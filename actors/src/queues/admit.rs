@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use hookledger_brokers::Message;
-use hookledger_providers::{is_label, redact_header, text_at};
+use hookledger_providers::{is_label, json_text, redact_header, text_at};
 use hookledger_schemas::event::TrustMode;
 use hookledger_schemas::registry::Account;
 use hookledger_schemas::settings::Source;
@@ -15,23 +15,31 @@ use crate::intake::{Admitted, Kit, Sealed};
 
 const CONTENT_TYPE: &str = "content-type";
 
-pub(super) fn admit(store: &Store, kit: &Kit, message: &Message, identity: &str) -> Result<Sealed> {
+/// None if the body inflates past the source's limit.
+pub(super) fn admit(store: &Store, kit: &Kit, message: &Message, identity: &str) -> Result<Option<Sealed>> {
     let (ledger, source, id) = (&store.gateway.ledger, &store.entry.settings, message.id.as_ref());
+    let text = match message.content_encoding() {
+        None => Ok(Cow::Borrowed(&message.body[..])),
+        encoding => json_text(None, encoding, &message.body, source.max_body()),
+    };
+    let Ok(text) = text else { return Ok(None) };
     let stored = |name, value: &str| redact_header(name, value.as_bytes());
     let mut headers: Vec<(Cow<str>, Cow<str>)> = (message.headers.iter())
         .map(|(name, value)| (name.as_str().into(), stored(name, value).unwrap_or(value).into()))
         .collect();
     // Most brokers have no content type, and a handler parses no body that comes without one.
-    if message.header(CONTENT_TYPE).is_none() && is_json(&message.body) {
+    if message.header(CONTENT_TYPE).is_none() && is_json(&text) {
         headers.push((CONTENT_TYPE.into(), "application/json".into()));
     }
     // An id may be used again, so what the message holds is part of its key.
     let dedup_key = id.map(|id| {
-        let mut pieces = vec![store.id.as_bytes(), source.provider.as_bytes(), id.scope.as_bytes(), &message.body];
+        let owner = source.owner().map_or("", |owner| owner.as_str()).as_bytes();
+        let mut pieces =
+            vec![store.id.as_bytes(), owner, source.provider.as_bytes(), id.scope.as_bytes(), &message.body];
         pieces.extend(message.headers.iter().flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()]));
         ledger.dedup_key(&pieces, &id.text)
     });
-    let event_type = event_type(source, message);
+    let event_type = event_type(source, message, &text);
     let admitted = Admitted {
         source: &store.id,
         source_version: store.entry.version,
@@ -50,7 +58,7 @@ pub(super) fn admit(store: &Store, kit: &Kit, message: &Message, identity: &str)
     };
     let (mut arrival, parts) = admitted.seal(ledger, kit)?;
     arrival.sameness = id.map(|id| id.sameness).unwrap_or_default();
-    Ok((arrival, parts))
+    Ok(Some((arrival, parts)))
 }
 
 fn is_json(body: &[u8]) -> bool {
@@ -58,10 +66,10 @@ fn is_json(body: &[u8]) -> bool {
 }
 
 /// It goes into the permanent log, so free text, and a number such as a telephone's, is none.
-fn event_type(source: &Source, message: &Message) -> Option<String> {
+fn event_type(source: &Source, message: &Message, body: &[u8]) -> Option<String> {
     let in_header = source.event_header.as_deref().and_then(|name| {
         message.header(name).filter(|value| redact_header(name, value.as_bytes()).is_none()).map(str::to_owned)
     });
-    let found = in_header.or_else(|| text_at(&message.body, source.event_pointer.as_deref()?));
+    let found = in_header.or_else(|| text_at(body, source.event_pointer.as_deref()?));
     found.filter(|text| is_label(text) && text.contains(char::is_alphabetic))
 }

@@ -1,6 +1,6 @@
 //! Keeps a connection to the broker, and moves its messages into the log: store, then acknowledge.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use hookledger_schemas::settings::{Quota, Source};
 use tokio_util::sync::CancellationToken;
 
 use super::QueueStatus;
-use super::storing::{Run, Store};
+use super::storing::{End, Run, Store};
 use crate::configuration::access_of;
 use crate::{Error, Gateway};
 
@@ -31,9 +31,10 @@ fn ended(cause: impl std::fmt::Display + Send + 'static) -> Ended {
 /// Returns once `stop` is cancelled.
 pub(super) async fn run(gateway: &Arc<Gateway>, id: &Text, entry: &Arc<Entry<Source>>, stop: &CancellationToken) {
     let (store, mut failures) = (Store { gateway: gateway.clone(), id: id.clone(), entry: entry.clone() }, 0u32);
+    let mut rejected = HashSet::new();
     while let Some(connected) = stop.run_until_cancelled(connect(&store)).await {
         let outcome = match connected {
-            Ok(reader) => Session::new(&store, reader, stop, &mut failures).run().await,
+            Ok(reader) => Session::new(&store, reader, stop, &mut failures, &mut rejected).run().await,
             Err(cause) => Err(cause),
         };
         let Err(cause) = outcome.map_err(|cause| cause.to_string()) else { return };
@@ -65,6 +66,8 @@ struct Session<'a> {
     stop: &'a CancellationToken,
     /// Of connections in a row. Connecting does not end the row, or a broker that refuses later would get no backoff.
     failures: &'a mut u32,
+    /// The messages that are on record as too large, and that the dead letters have not taken yet.
+    rejected: &'a mut HashSet<u64>,
     /// What the reader holds, oldest first: two batches at most.
     held: VecDeque<Arc<Item>>,
     /// The first failure that came while something else had to be finished.
@@ -72,8 +75,14 @@ struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    fn new(store: &'a Store, reader: Reader, stop: &'a CancellationToken, failures: &'a mut u32) -> Self {
-        Self { store, reader, stop, failures, held: VecDeque::new(), broken: None }
+    fn new(
+        store: &'a Store,
+        reader: Reader,
+        stop: &'a CancellationToken,
+        failures: &'a mut u32,
+        rejected: &'a mut HashSet<u64>,
+    ) -> Self {
+        Self { store, reader, stop, failures, rejected, held: VecDeque::new(), broken: None }
     }
 
     async fn run(mut self) -> Result<(), Ended> {
@@ -107,12 +116,15 @@ impl<'a> Session<'a> {
             if is_one_batch && !self.stop.is_cancelled() {
                 ahead = self.read_ahead().await;
             }
-            let (stored, refusal) = self.holding(storing).await.map_err(ended)?;
+            let (stored, end) = self.holding(storing).await.map_err(ended)?;
             self.reader.settle(stored).await.map_err(ended)?;
             self.held.drain(..stored);
             self.check()?;
             most = usize::MAX;
-            let Some(refusal) = refusal else {
+            if let Some(End::TooLarge(hash)) = end {
+                self.reject(hash).await?;
+            }
+            let Some(End::Refused(refusal)) = end else {
                 self.went_well();
                 self.report(QueueStatus::Reading, None);
                 continue;
@@ -127,6 +139,19 @@ impl<'a> Session<'a> {
             }
         }
         self.store.gateway.queues.report_held(&self.store.id, 0);
+        Ok(())
+    }
+
+    /// Whatever was ahead of the oldest held message is acknowledged by now, so a failure here repeats none of it.
+    async fn reject(&mut self, hash: u64) -> Result<(), Ended> {
+        let store = self.store;
+        if self.rejected.insert(hash) {
+            self.holding(store.gateway.reject_large_message(&store.id)).await;
+            self.check()?;
+        }
+        self.reader.reject().await.map_err(ended)?;
+        self.rejected.remove(&hash);
+        self.held.pop_front();
         Ok(())
     }
 

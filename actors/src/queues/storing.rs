@@ -1,8 +1,9 @@
 //! Puts a run of messages into the log, in order: none is stored after one that was refused.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
-use hookledger_brokers::Item;
+use hookledger_brokers::{Item, Message};
 use hookledger_schemas::Text;
 use hookledger_schemas::command::{Answer, Command};
 use hookledger_schemas::registry::Entry;
@@ -27,15 +28,24 @@ pub(super) struct Run {
     end: Option<End>,
 }
 
-enum End {
-    TooLarge,
+pub(super) enum End {
+    /// With a hash by which the message is known when it comes again.
+    TooLarge(u64),
     Refused(Error),
+}
+
+impl End {
+    fn too_large(message: &Message) -> Self {
+        let mut hasher = DefaultHasher::new();
+        (message.id.as_ref().map(|id| id.text.as_str()), &message.body[..]).hash(&mut hasher);
+        Self::TooLarge(hasher.finish())
+    }
 }
 
 impl Run {
     /// How many items it deals with, if all goes well.
     pub fn len(&self) -> usize {
-        self.commands.len() + usize::from(matches!(self.end, Some(End::TooLarge)))
+        self.commands.len() + usize::from(matches!(self.end, Some(End::TooLarge(_))))
     }
 }
 
@@ -54,44 +64,37 @@ impl Store {
         let (gateway, registry, now) = (&self.gateway, self.gateway.registry(), clock::now());
         let kit = gateway.verifiers.kits.get(gateway, &self.id, &self.entry, now)?;
         for item in items {
-            let Item::Message(message) = &**item else { return Ok(Some(End::TooLarge)) };
+            let message = match &**item {
+                Item::Message(message) => message,
+                Item::TooLarge(message) => return Ok(Some(End::too_large(message))),
+            };
             if let Some(tenant) = self.entry.settings.owner() {
                 gateway.take_from_spare_rate(&registry, tenant, now)?;
             }
-            let (arrival, parts) = admit(self, &kit, message, identity)?;
+            let Some((arrival, parts)) = admit(self, &kit, message, identity)? else {
+                return Ok(Some(End::too_large(message)));
+            };
             run.commands.push(Command::Receive(arrival));
             run.parts.push(parts);
         }
         Ok(None)
     }
 
-    /// How many items are durably dealt with, and why the next is not.
-    pub async fn store(self, run: Run) -> (usize, Option<Error>) {
-        let mut stored = 0;
-        let refusal = self.try_store(run, &mut stored).await.err();
-        (stored, refusal)
-    }
-
-    async fn try_store(&self, Run { commands, parts, end }: Run, stored: &mut usize) -> Result<()> {
-        if !commands.is_empty() {
-            let by = format!("source:{}", self.id);
-            let answers = self.gateway.journal.propose_run(commands, parts, &by).await?;
-            *stored = answers.iter().take_while(|answer| answer.is_ok()).count();
-            let seen = answers
-                .iter()
-                .filter_map(|answer| if let Ok(Answer::Seen(first)) = answer { Some(*first) } else { None });
-            // The messages are in the log whatever becomes of this.
-            drop(self.gateway.repeat_messages(seen.collect(), &by).await);
-            answers.into_iter().try_for_each(|answer| answer.map(drop))?;
+    /// How many items are durably stored, and why the next is not.
+    pub async fn store(self, Run { commands, parts, end }: Run) -> (usize, Option<End>) {
+        if commands.is_empty() {
+            return (0, end);
         }
-        match end {
-            Some(End::Refused(error)) => return Err(error),
-            Some(End::TooLarge) => {
-                self.gateway.reject_large_message(&self.id).await;
-                *stored += 1;
-            }
-            None => {}
-        }
-        Ok(())
+        let by = format!("source:{}", self.id);
+        let answers = match self.gateway.journal.propose_run(commands, parts, &by).await {
+            Ok(answers) => answers,
+            Err(error) => return (0, Some(End::Refused(error))),
+        };
+        let stored = answers.iter().take_while(|answer| answer.is_ok()).count();
+        let seen =
+            answers.iter().filter_map(|answer| if let Ok(Answer::Seen(first)) = answer { Some(*first) } else { None });
+        // The messages are in the log whatever becomes of this.
+        drop(self.gateway.repeat_messages(seen.collect(), &by).await);
+        (stored, answers.into_iter().find_map(|answer| Some(End::Refused(answer.err()?.into()))).or(end))
     }
 }

@@ -66,6 +66,9 @@ impl Ledger {
         let mut verdict = Ok(false);
         for request in std::iter::once(own).chain(variants) {
             match term.is_in_request(scanner, request) {
+                Err(Error::Erased) if !self.is_erased_now(delivery)? => {
+                    verdict = Err(Error::Unreadable("it is gone, and the log records no erasure".into()));
+                }
                 Ok(false) | Err(Error::Erased) => {}
                 unreadable @ Err(Error::Unreadable(_)) => verdict = unreadable,
                 found_or_failed => return found_or_failed,

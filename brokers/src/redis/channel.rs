@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 
 use super::{client, connect, dead_letters, user};
 use crate::batching::Appetite;
-use crate::{Access, Failure, Item, Limits, Message, POLL_TIME, Patience, Port, Result};
+use crate::{Access, Failure, Item, KEPT, Limits, Message, POLL_TIME, Patience, Port, Result};
 
 /// Past this the subscription is given up until what waits has been stored.
 const WAITING_BYTES: usize = 64 << 20;
@@ -30,7 +30,7 @@ pub(crate) struct Channel {
     heard: mpsc::UnboundedReceiver<Heard>,
     /// Why the subscription ended. It is told once everything heard before has been settled.
     ending: Option<Failure>,
-    /// The bodies of those that are too large.
+    /// The bodies of those that may be rejected.
     held: VecDeque<Option<Bytes>>,
     _listener: JoinSet<()>,
 }
@@ -96,17 +96,20 @@ impl Port for Channel {
         self.appetite.fed(bodies.iter().map(Bytes::len));
         let item = |body: Bytes| {
             let item = Message::of(body.clone()).within(self.limits);
-            self.held.push_back(item.is_too_large().then_some(body));
+            self.held.push_back(item.may_be_rejected().then_some(body));
             item
         };
         Ok(bodies.into_iter().map(item).collect())
     }
 
     async fn settle(&mut self, count: usize) -> Result<()> {
-        for body in self.held.drain(..count).flatten() {
-            // A connection that is subscribed takes no other command.
-            cmd("RPUSH").arg(&self.dead_letters).arg(&*body).exec_async(&mut connect(&self.access).await?).await?;
-        }
+        self.held.drain(..count);
         Ok(())
+    }
+
+    async fn reject(&mut self) -> Result<()> {
+        let body = self.held.pop_front().flatten().expect(KEPT);
+        // A connection that is subscribed takes no other command.
+        Ok(cmd("RPUSH").arg(&self.dead_letters).arg(&*body).exec_async(&mut connect(&self.access).await?).await?)
     }
 }

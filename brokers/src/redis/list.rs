@@ -21,8 +21,8 @@ pub(crate) struct List {
     pop: End,
     limits: Limits,
     appetite: Appetite,
-    /// The start of the processing list, each with whether it is too large.
-    held: VecDeque<(Bytes, bool)>,
+    /// The start of the processing list.
+    held: VecDeque<Bytes>,
 }
 
 impl List {
@@ -71,22 +71,23 @@ impl Port for List {
         let elements = self.next_elements(patience).await?;
         self.appetite.fed(elements.iter().map(Vec::len));
         let item = |body: Bytes| {
-            let item = Message::of(body.clone()).within(self.limits);
-            self.held.push_back((body, item.is_too_large()));
-            item
+            self.held.push_back(body.clone());
+            Message::of(body).within(self.limits)
         };
         Ok(elements.into_iter().map(Bytes::from).map(item).collect())
     }
 
     async fn settle(&mut self, count: usize) -> Result<()> {
         let mut removals = pipe();
-        for (body, is_too_large) in self.held.drain(..count) {
-            if is_too_large {
-                cmd("RPUSH").arg(dead_letters(&self.key)).arg(&*body).exec_async(&mut self.connection).await?;
-            }
+        for body in self.held.drain(..count) {
             // By value: trimming by count would drop elements that are not ours if two readers ever overlapped.
             removals.cmd("LREM").arg(&self.processing).arg(1).arg(&*body);
         }
         Ok(removals.exec_async(&mut self.connection).await?)
+    }
+
+    async fn reject(&mut self) -> Result<()> {
+        cmd("RPUSH").arg(dead_letters(&self.key)).arg(&*self.held[0]).exec_async(&mut self.connection).await?;
+        self.settle(1).await
     }
 }

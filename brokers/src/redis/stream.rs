@@ -13,7 +13,7 @@ use redis::{Cmd, Value, cmd, pipe};
 use super::entry::{Entry, Fields, items};
 use super::{connect, dead_letters, user};
 use crate::batching::Appetite;
-use crate::{Access, Failure, Id, Item, Limits, POLL_TIME, Patience, Port, Result};
+use crate::{Access, Failure, Id, Item, KEPT, Limits, POLL_TIME, Patience, Port, Result};
 
 /// The same on every node, so that whichever reads next finds what is pending as its own.
 const CONSUMER: &str = "hookledger";
@@ -39,7 +39,7 @@ pub(crate) struct Stream {
     /// While our own pending entries are being read again, the last one read.
     recovered_to: Option<String>,
     next_sweep: Instant,
-    /// Each entry's id, with its fields if it is too large.
+    /// Each entry's id, with its fields if it may be rejected.
     held: VecDeque<(String, Option<Fields>)>,
 }
 
@@ -188,7 +188,7 @@ impl Port for Stream {
             let (text, scope) = (entry.id.as_str().into(), self.birthmark.clone());
             message.id = Some(Id { text, scope, is_private: true, sameness: Sameness::Certain });
             let item = message.within(self.limits);
-            self.held.push_back((entry.id, item.is_too_large().then_some(entry.fields)));
+            self.held.push_back((entry.id, item.may_be_rejected().then_some(entry.fields)));
             item
         };
         Ok(entries.into_iter().map(item).collect())
@@ -196,11 +196,14 @@ impl Port for Stream {
 
     async fn settle(&mut self, count: usize) -> Result<()> {
         let settled: Vec<_> = self.held.drain(..count).collect();
-        for fields in settled.iter().filter_map(|(_, fields)| fields.as_ref()) {
-            cmd("XADD").arg(dead_letters(&self.key)).arg("*").arg(fields).exec_async(&mut self.connection).await?;
-        }
         // In a new stream the same ids may be pending, and stand for entries that are not stored.
         self.check_not_replaced()?;
         Ok(self.acknowledge(settled.iter().map(|(id, _)| id)).exec_async(&mut self.connection).await?)
+    }
+
+    async fn reject(&mut self) -> Result<()> {
+        let fields = self.held[0].1.take().expect(KEPT);
+        cmd("XADD").arg(dead_letters(&self.key)).arg("*").arg(&fields).exec_async(&mut self.connection).await?;
+        self.settle(1).await
     }
 }

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use crate::access::identity;
 use crate::batching::{Appetite, Renewal};
-use crate::{Access, Failure, Id, Item, Limits, Message, Patience, Port, Result};
+use crate::{Access, Failure, Id, Item, KEPT, Limits, Message, Patience, Port, Result};
 
 /// The most that SQS takes or gives in one call.
 const PER_CALL: usize = 10;
@@ -31,7 +31,7 @@ pub(crate) struct Queue {
     limits: Limits,
     appetite: Appetite,
     renewal: Renewal,
-    /// Each one's receipt, with the message if it is too large.
+    /// Each one's receipt, with the message if it may be rejected.
     held: VecDeque<(String, Option<Box<Received>>)>,
 }
 
@@ -182,7 +182,7 @@ impl Port for Queue {
         }
         let item = |received: Received| {
             let item = received.message().within(self.limits);
-            self.held.push_back((received.receipt_handle.clone(), item.is_too_large().then(|| Box::new(received))));
+            self.held.push_back((received.receipt_handle.clone(), item.may_be_rejected().then(|| Box::new(received))));
             item
         };
         Ok(received.into_iter().map(item).collect())
@@ -201,15 +201,16 @@ impl Port for Queue {
 
     async fn settle(&mut self, count: usize) -> Result<()> {
         let settled: Vec<_> = self.held.drain(..count).collect();
-        for (_, too_large) in &settled {
-            if let Some(message) = too_large {
-                self.bury(message).await?;
-            }
-        }
         let receipts = settled.iter().map(|(receipt, _)| receipt).collect();
         match self.for_each("DeleteMessageBatch", receipts, json!({})).await?.first() {
             Some(failed) => Err(Failure::new(format_args!("SQS did not delete a message: {}", failed["Code"]))),
             None => Ok(()),
         }
+    }
+
+    async fn reject(&mut self) -> Result<()> {
+        let original = self.held[0].1.take().expect(KEPT);
+        self.bury(&original).await?;
+        self.settle(1).await
     }
 }

@@ -89,7 +89,7 @@ pub(super) const ROWS: &[Provider] = &[
         title: "Adyen",
         check: Odd(
             Scheme {
-                signature: "hmacsignature",
+                signature: adyen::SIGNATURE_HEADER,
                 key: KeyEncoding::Hex,
                 detail: Some("hmac-sha256, some fields only"),
                 ..BASE64
@@ -98,6 +98,7 @@ pub(super) const ROWS: &[Provider] = &[
             adyen::sign,
         ),
         event: "/notificationItems/0/NotificationRequestItem/eventCode | /type",
+        describe: Some(adyen::describe),
         acknowledge: Some(|_| Reply::text("[accepted]")),
         forwarded: "protocol",
         sample_event: "AUTHORISATION",

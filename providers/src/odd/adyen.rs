@@ -1,28 +1,60 @@
 //! Adyen's standard webhooks sign eight fields of each item. Its other webhooks sign the body, in a header.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::fmt;
+use std::marker::PhantomData;
 
-use serde::Deserialize;
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
 use crate::attempt::Attempt;
-use crate::json::Json;
+use crate::json::{Document, Json};
 use crate::scheme::Scheme;
 use crate::{CannotSign, Message, Refusal, Settings, Verified, body};
+
+/// Items are parsed before any is known to be signed. Adyen itself sends one at a time.
+pub const MAX_ADYEN_ITEMS: usize = 100;
+pub(crate) const SIGNATURE_HEADER: &str = "hmacsignature";
+const FIRST_EVENT_CODE: &str = "/notificationItems/0/NotificationRequestItem/eventCode";
+
+/// serde would also read a struct from an array, in which a handler finds none of the signed fields.
+#[derive(Clone, Copy)]
+struct Object<T>(T);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Object<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Members<T>(PhantomData<T>);
+        impl<'de, T: Deserialize<'de>> Visitor<'de> for Members<T> {
+            type Value = T;
+
+            fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+                formatter.write_str("an object")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, members: A) -> Result<T, A::Error> {
+                T::deserialize(MapAccessDeserializer::new(members))
+            }
+        }
+        deserializer.deserialize_map(Members(PhantomData)).map(Self)
+    }
+}
 
 // These are parsed in full, which refuses a field that comes twice: a handler might read the one that is not signed.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Notification<'a> {
     #[serde(borrow)]
-    notification_items: Vec<Wrapper<'a>>,
+    notification_items: Vec<Object<Wrapper<'a>>>,
 }
 
 #[derive(Deserialize)]
 struct Wrapper<'a> {
     #[serde(borrow, rename = "NotificationRequestItem")]
-    item: Item<'a>,
+    item: Object<Item<'a>>,
 }
 
 type Field<'a> = Option<&'a RawValue>;
@@ -34,7 +66,7 @@ struct Item<'a> {
     original_reference: Field<'a>,
     merchant_account_code: Field<'a>,
     merchant_reference: Field<'a>,
-    amount: Option<Amount<'a>>,
+    amount: Option<Object<Amount<'a>>>,
     event_code: Field<'a>,
     success: Field<'a>,
     additional_data: Field<'a>,
@@ -50,7 +82,7 @@ struct Amount<'a> {
 impl Item<'_> {
     /// Nothing is escaped, as in Adyen's libraries.
     fn signed_text(&self) -> Cow<'static, [u8]> {
-        let Amount { value, currency } = self.amount.unwrap_or_default();
+        let Amount { value, currency } = self.amount.map(|amount| amount.0).unwrap_or_default();
         let fields = [
             self.psp_reference,
             self.original_reference,
@@ -70,23 +102,44 @@ impl Item<'_> {
     }
 }
 
-fn items(body: &[u8]) -> Vec<Item<'_>> {
-    let notification = serde_json::from_slice::<Notification>(body::without_mark(body)).ok();
-    notification.into_iter().flat_map(|own| own.notification_items).map(|wrapper| wrapper.item).collect()
+fn items(body: &[u8]) -> Result<Vec<Item<'_>>, Refusal> {
+    let text = body::without_mark(body);
+    if Document::new(text.into()).pointer(&format!("/notificationItems/{MAX_ADYEN_ITEMS}")).is_present() {
+        return Err(Refusal::TooManyItems);
+    }
+    let notification = serde_json::from_slice::<Object<Notification>>(text).ok();
+    Ok(notification.into_iter().flat_map(|own| own.0.notification_items).map(|wrapper| wrapper.0.item.0).collect())
+}
+
+/// An item's signed text is not JSON, so its signature cannot pass for that of a body.
+fn signs_body(attempt: &Attempt) -> bool {
+    attempt.find(SIGNATURE_HEADER).is_some() && body::opens_as_json(attempt.request.body)
 }
 
 pub(crate) fn verify(scheme: &Scheme, attempt: &Attempt) -> Result<Verified, Refusal> {
-    // An item's signed text is not JSON, so its signature cannot pass for that of a body.
-    if attempt.find(scheme.signature).is_some() && body::opens_as_json(attempt.request.body) {
+    if signs_body(attempt) {
         return Scheme { detail: None, ..*scheme }.verify(attempt);
     }
-    let (mut verdict, mut fingerprint) = (Err(Refusal::MissingSignature), Sha256::new());
-    for item in items(attempt.request.body) {
+    // Bare deflate has no magic number, so JSON might also inflate, to items that nothing has checked.
+    if attempt.request.content_encoding().is_some_and(|encoding| encoding.trim().eq_ignore_ascii_case("deflate")) {
+        return Err(Refusal::MalformedSignature);
+    }
+    // A set, since anyone can repeat or reorder signed items.
+    let (mut verdict, mut digests) = (Err(Refusal::MissingSignature), BTreeSet::<[u8; 32]>::new());
+    for item in items(attempt.request.body)? {
         let text = item.signed_text();
-        fingerprint.update(Sha256::digest(&text));
+        digests.insert(Sha256::digest(&text).into());
         verdict = Ok(scheme.judge(attempt, &scheme.proofs(item.signature().as_slice())?, &[text], b"")?);
     }
+    let fingerprint = digests.iter().fold(Sha256::new(), |all, digest| all.chain_update(digest));
     verdict.map(|verified| Verified { fingerprint: Some(fingerprint.finalize().into()), ..verified })
+}
+
+/// Beside signed items, `type` is not signed.
+pub(crate) fn describe(attempt: &Attempt, verified: &mut Verified) {
+    if !signs_body(attempt) {
+        verified.event_type = attempt.text(FIRST_EVENT_CODE);
+    }
 }
 
 pub(crate) fn sign(scheme: &Scheme, message: &mut Message, settings: &Settings, now: i64) -> Result<(), CannotSign> {
@@ -94,7 +147,7 @@ pub(crate) fn sign(scheme: &Scheme, message: &mut Message, settings: &Settings, 
     if !has_items {
         return scheme.sign(message, settings, now);
     }
-    let texts: Vec<_> = items(&message.body).iter().map(Item::signed_text).collect();
+    let texts: Vec<_> = items(&message.body).map_err(|_| CannotSign::BadBody)?.iter().map(Item::signed_text).collect();
     if texts.is_empty() {
         return Err(CannotSign::BadBody);
     }

@@ -38,3 +38,10 @@ fn splits_one_way(nonce: &[u8], body: &[u8]) -> bool {
 pub(crate) fn require_json(text: &[u8]) -> Result<(), Refusal> {
     serde_json::from_slice::<IgnoredAny>(text).map(drop).map_err(|_| Refusal::NotJson)
 }
+
+/// Whether a text begins as `{timestamp}.{nonce}.{body}` does. A timestamp may have a sign and leading zeros.
+pub(crate) fn opens_as_timed(text: &[u8]) -> bool {
+    let unsigned = text.strip_prefix(b"+").or_else(|| text.strip_prefix(b"-")).unwrap_or(text);
+    let digits = unsigned.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    digits > 0 && unsigned.get(digits) == Some(&b'.')
+}

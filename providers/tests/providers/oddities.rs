@@ -207,3 +207,50 @@ fn sns_names_no_url_but_amazons_own_in_the_topics_region() {
         [false; 4]
     );
 }
+
+fn adyen_with(body: &Value) -> Case {
+    Case::new("adyen", body.to_string()).secret(&hex::encode(SECRET))
+}
+
+fn signed_adyen_item(item: Value) -> Value {
+    let body = adyen_with(&json!({"notificationItems": [{"NotificationRequestItem": item}]})).signed().body;
+    serde_json::from_slice::<Value>(&body).unwrap()["notificationItems"][0].take()
+}
+
+#[test]
+fn adyen_items_are_counted_before_they_are_parsed() {
+    let item = signed_adyen_item(json!({"pspReference": "a"}));
+    let refusal = |item: &Value, count| adyen_with(&json!({"notificationItems": vec![item; count]})).refusal();
+    assert_eq!(refusal(&item, MAX_ADYEN_ITEMS), None);
+    assert_eq!(refusal(&item, MAX_ADYEN_ITEMS + 1), Some(TooManyItems));
+    assert_eq!(refusal(&json!([{}]), MAX_ADYEN_ITEMS + 1), Some(TooManyItems));
+}
+
+#[test]
+fn an_adyen_item_cannot_be_given_another_shape_type_or_fingerprint() {
+    let typed = signed_adyen_item(json!({"pspReference": "a", "eventCode": "CAPTURE", "amount": {"value": 5}}));
+    let untyped = signed_adyen_item(json!({"pspReference": "b"}));
+    let holding = |items: Value| adyen_with(&json!({"type": "REFUND", "notificationItems": items}));
+    let (inner, mut flat_amount) = (&typed["NotificationRequestItem"], typed.clone());
+    flat_amount["NotificationRequestItem"]["amount"] = json!([5, null]);
+    let flat_item = json!(["a", null, null, null, {"value": 5}, "CAPTURE", null, inner["additionalData"]]);
+    for reshaped in [
+        holding(json!([[inner], [inner]])),
+        holding(json!([flat_amount])),
+        holding(json!([{"NotificationRequestItem": flat_item}])),
+        adyen_with(&json!([[typed]])),
+        holding(json!([typed])).header("content-encoding", "deflate"),
+    ] {
+        assert!(reshaped.verify().is_err(), "{}", String::from_utf8_lossy(&reshaped.body));
+    }
+
+    let event_type = |case: Case| case.delivery().event_type;
+    assert_eq!(event_type(holding(json!([typed]))).as_deref(), Some("CAPTURE"));
+    assert_eq!(event_type(holding(json!([untyped]))), None);
+    assert_eq!(event_type(adyen_with(&json!({"type": "report.made"})).signed()).as_deref(), Some("report.made"));
+
+    let fingerprint = |items: Value| holding(items).delivery().fingerprint;
+    assert_eq!(fingerprint(json!([typed, typed])), fingerprint(json!([typed])));
+    assert_eq!(fingerprint(json!([typed, untyped])), fingerprint(json!([untyped, typed, untyped])));
+    assert_ne!(fingerprint(json!([typed, untyped])), fingerprint(json!([typed])));
+}

@@ -89,6 +89,13 @@ impl Rabbit {
         block_on(self.channel().queue_declare(queue.into(), options, table(arguments))).unwrap();
     }
 
+    pub fn refuse_dead_letters(&self) {
+        let (queue, mut full) = (format!("{}.dead", self.queue), table(&[("x-overflow", "reject-publish")]));
+        full.insert("x-max-length".into(), AMQPValue::LongInt(0));
+        let options = QueueDeclareOptions { durable: true, ..Default::default() };
+        block_on(self.channel().queue_declare(queue.as_str().into(), options, full)).unwrap();
+    }
+
     pub fn delete(&self) {
         block_on(self.channel().queue_delete(self.queue.as_str().into(), Default::default())).unwrap();
     }

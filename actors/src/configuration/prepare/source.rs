@@ -59,6 +59,7 @@ pub fn provider_settings<'a>(provider: &Provider, source: &'a Source) -> Result<
         tolerance_seconds: source.tolerance.map(|tolerance| tolerance.0.div_ceil(1000)),
         max_inflated: source.max_body(),
         wants_account: source.shared,
+        shares_secret_with_custom: source.provider == AUTO_PROVIDER && provider.name != "custom",
         options: provider.options(source.provider_settings()).map_err(invalid)?,
         ..Settings::default()
     })
