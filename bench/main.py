@@ -18,6 +18,7 @@ from pathlib import Path
 import report
 from plan import QUICK, Plan, Sizes
 from rows import (
+    chat,
     console,
     features,
     forwarding,
@@ -49,6 +50,7 @@ ROWS: dict[str, Callable[[Plan], Iterator[report.Result | report.Timing]]] = {
     "forward": forwarding.rate,
     "backlog": forwarding.dead_target,
     "tenants": forwarding.idle_tenants,
+    "chat": chat.messages,
     "postgres": postgres.rates,
     "takeover": postgres.takeover,
     "export": proof.exports,

@@ -1,5 +1,6 @@
 //! Drives the real binary from outside, as its users do.
 
+mod chat;
 mod cli;
 mod console;
 mod deploying;

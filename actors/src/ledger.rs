@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use hookledger_projections::{Mark, News, Projections};
 use hookledger_proof::Growth;
-use hookledger_schemas::draft::Draft;
+use hookledger_schemas::draft::{Draft, Past};
 use hookledger_schemas::event::{Data, Event, LedgerCreated};
-use hookledger_schemas::{Position, Time};
+use hookledger_schemas::{Key, Position, Time};
 use hookledger_store::{AppendError, Entry, Keyring, Record, SealError, Sealer, Space, Store, StoreError};
 
 use crate::ingest::SAVE_AFTER_EVENTS;
@@ -176,6 +176,11 @@ impl Ledger {
 
     pub fn event(&self, position: Position) -> Result<Event> {
         decode(&self.record(position)?)
+    }
+
+    /// The last event that the index has under a key.
+    pub(crate) fn latest_under(&self, key: Key) -> Result<Option<Data>> {
+        self.projections.sighting(key)?.map(|sighting| Ok(self.event(sighting.position)?.data)).transpose()
     }
 
     /// The events at these ascending positions. Neighbours are read together.

@@ -16,7 +16,7 @@ use utoipa::ToSchema;
 
 use crate::intake::Verifier;
 use crate::queues::{self, QueueActor};
-use crate::sending::TenantActor;
+use crate::sending::{TenantActor, send_notices};
 use crate::{Gateway, Result, apps, clock, cluster, erasing, evidence, ingest, journal, replay, watchdog};
 
 /// An actor is past its budget when it has ended this often within the window.
@@ -43,6 +43,7 @@ pub(crate) enum Role {
     Installations,
     Recovery,
     Queues,
+    Notices,
     Queue(Text),
     Tenant(Text),
 }
@@ -62,6 +63,7 @@ impl Role {
             Self::Installations => "installations".into(),
             Self::Recovery => "recovery".into(),
             Self::Queues => "queues".into(),
+            Self::Notices => "notices".into(),
             Self::Queue(source) => Text::of(format_args!("queue.{source}")),
             Self::Tenant(id) => Text::of(format_args!("tenant.{id}")),
         }
@@ -95,6 +97,7 @@ impl Role {
             Self::Lease => |gateway| Box::pin(cluster::run(gateway)),
             Self::Checkpoints => |gateway| Box::pin(evidence::run(gateway)),
             Self::Queues => |gateway| Box::pin(queues::run(gateway)),
+            Self::Notices => |gateway| Box::pin(send_notices(gateway)),
         };
         Ok(vec![Actor::spawn_linked(None, ChoreActor { gateway, chore }, (), parent).await?.0.get_cell()])
     }
@@ -266,6 +269,7 @@ impl Actor for Supervisor {
             Role::Recovery,
             Role::Checkpoints,
             Role::Queues,
+            Role::Notices,
         ];
         let of_a_cluster = [Role::Follower, Role::Lease].into_iter().filter(|_| self.0.ledger.is_shared());
         for role in chores.into_iter().chain(of_a_cluster) {
@@ -359,7 +363,13 @@ impl Gateway {
             Role::Replay => self.registry().replays.running().count() as u64,
             Role::Retention => self.registry().erasures.running().count() as u64,
             Role::Installations => self.registry().installations.unchecked.len() as u64,
-            Role::Recovery | Role::Watchdog | Role::Follower | Role::Lease | Role::Checkpoints | Role::Queues => 0,
+            Role::Recovery
+            | Role::Watchdog
+            | Role::Follower
+            | Role::Lease
+            | Role::Checkpoints
+            | Role::Queues
+            | Role::Notices => 0,
             Role::Queue(source) => self.queue_health(source).held,
             Role::Tenant(id) => pending.get(id).copied().unwrap_or_default(),
         };

@@ -167,6 +167,7 @@ impl World {
             excused: false,
             request_id: None,
             rate_limit: None,
+            message: None,
         };
         Some(Command::ReportTry { since: send.since, tried: Box::new(tried) })
     }

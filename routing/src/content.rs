@@ -2,7 +2,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
-use crate::json::{self, Json};
+use crate::json::{self, Json, Kind};
 use crate::{EvalError, forge};
 
 /// What is known of a delivery without its payload.
@@ -89,16 +89,35 @@ impl<'a> Content<'a> {
         self.body.get().map_or(Ok(()), |body| body.within_limits())
     }
 
-    pub(crate) fn repo(&self) -> Option<&str> {
+    /// The event under the name that GitHub gives it.
+    pub fn event(&self) -> Option<&'a str> {
+        self.event
+    }
+
+    /// The string, number or boolean at a path of keys and indexes joined by dots. None if it is empty.
+    pub fn at(&self, path: &str) -> Option<&str> {
+        self.find(path)?.scalar()
+    }
+
+    /// How many items the array at a path has.
+    pub fn count(&self, path: &str) -> usize {
+        self.find(path).filter(|value| matches!(value.kind(), Kind::Array)).map_or(0, |array| array.values().len())
+    }
+
+    fn find(&self, path: &str) -> Option<&Json> {
+        self.body().find(&path.split('.').collect::<Vec<_>>())
+    }
+
+    pub fn repo(&self) -> Option<&str> {
         let path: &[&str] = if self.provider == "custom" { &["repo"] } else { &["repository", "full_name"] };
         self.body().find(path)?.scalar()
     }
 
-    pub(crate) fn actor(&self) -> Option<&str> {
+    pub fn actor(&self) -> Option<&str> {
         self.body().find(&["sender", "login"])?.scalar()
     }
 
-    pub(crate) fn branch(&self) -> Option<&str> {
+    pub fn branch(&self) -> Option<&str> {
         let name = forge::branch_paths(self.event?).iter().find_map(|path| self.body().find(path)?.scalar())?;
         Some(name.strip_prefix("refs/heads/").unwrap_or(name))
     }

@@ -1,4 +1,4 @@
-//! Where GitHub keeps things, and how Gitea differs.
+//! Where GitHub keeps things, and how Gitea and its fork Forgejo differ.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ type Path = &'static [&'static str];
 
 pub(crate) fn github_event<'a>(provider: &str, event: Option<&'a str>) -> Option<&'a str> {
     match (provider, event) {
-        ("gitea", Some("pull_request_comment")) => Some("pull_request_review_comment"),
+        ("gitea" | "forgejo", Some("pull_request_comment")) => Some("pull_request_review_comment"),
         _ => event,
     }
 }
@@ -33,11 +33,11 @@ pub(crate) fn branch_paths(event: &str) -> &'static [Path] {
 pub(crate) fn in_github_shape(provider: &str, github_event: Option<&str>, body: Arc<Json>) -> Arc<Json> {
     // The object, the key that GitHub has in it, and where Gitea keeps the value.
     let aliases: &[(Path, &str, Path)] = match (provider, github_event) {
-        ("gitea", Some("push")) => &[(&[], "compare", &["compare_url"]), (&[], "sender", &["pusher"])],
-        ("gitea", Some("pull_request_review_comment")) => {
+        ("gitea" | "forgejo", Some("push")) => &[(&[], "compare", &["compare_url"]), (&[], "sender", &["pusher"])],
+        ("gitea" | "forgejo", Some("pull_request_review_comment")) => {
             &[(&[], "pull_request", &["issue"]), (&["comment"], "position", &["comment", "line"])]
         }
-        ("gitea", Some("commit_comment")) => &[(&["comment"], "commit_id", &["commit_id"])],
+        ("gitea" | "forgejo", Some("commit_comment")) => &[(&["comment"], "commit_id", &["commit_id"])],
         _ => &[],
     };
     aliases

@@ -12,7 +12,7 @@ use crate::registry::Registry;
 use crate::tally::{Counts, Movement};
 use crate::{DeliveryId, Key, Position, Text, Time, decide};
 
-/// When a dedup key or a nonce was last used.
+/// When a dedup key, a nonce or a chat's key was last used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Sighting {
     pub position: Position,
@@ -126,11 +126,15 @@ impl<'a> Draft<'a> {
                 self.changes.deliveries.insert(event.position, Revision { before: None, after });
             }
             Data::StateUsed(used) => drop(self.changes.sightings.insert(used.state, sighting)),
+            Data::NoticeSent(sent) => drop(self.changes.sightings.insert(sent.key, sighting)),
             Data::DeliveryRejected(rejected) => self.count(&event, Movement::Rejections(rejected.count)),
             data => {
                 if let Data::DeliveryDuplicated(duplicated) = data {
                     self.changes.sightings.extend(duplicated.nonce.map(|nonce| (nonce, sighting)));
                     self.count(&event, Movement::Duplicates(duplicated.count));
+                }
+                if let Data::SendTried(tried) = data {
+                    self.changes.sightings.extend(tried.message.as_ref().map(|message| (message.key, sighting)));
                 }
                 if let Some(id) = data.delivery() {
                     self.revise(id, &event)?;

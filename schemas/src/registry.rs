@@ -233,6 +233,7 @@ impl Registry {
                 | CircuitClosed(_)
                 | QuotaExceeded(_)
                 | WorkFellOverdue(_)
+                | NoticeSent(_)
                 | ActorRestarted(_)
         ) && data.delivery().is_none()
     }

@@ -125,6 +125,7 @@ pub async fn put_target(caller: Caller, Path(within): Path<Within>, input: Input
     let mut settings: Target = input.settings()?;
     within.claim(&mut settings.tenant)?;
     caller.need_operator_for(settings.allow_private, "set allow_private")?;
+    caller.need_operator_for(settings.api_base.is_some(), "set api_base")?;
     let (replaces, id) = (existing.as_ref().map(|target| target.version), within.id.clone());
     let prepared = caller.query(move |gateway| {
         let kept = existing.map(|target| gateway.kept_credentials(&target)).transpose()?.flatten();

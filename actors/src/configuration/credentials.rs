@@ -2,7 +2,7 @@
 
 use hookledger_schemas::Time;
 use hookledger_schemas::limits::SECRETS;
-use hookledger_schemas::settings::{Confidential, Invalid, Several};
+use hookledger_schemas::settings::{Confidential, Invalid, Several, TargetKind};
 use secrecy::zeroize::Zeroizing;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize, Serializer};
@@ -58,6 +58,9 @@ pub struct Credentials {
     pub(crate) auth: Option<(String, Hidden)>,
     pub(crate) oauth: Option<ClientCredentials>,
     pub(crate) app: Option<AppCredentials>,
+    /// The kind of chat target that they were given for, and are of use to alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) chat: Option<TargetKind>,
 }
 
 impl Credentials {

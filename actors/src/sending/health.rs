@@ -31,6 +31,8 @@ pub(super) struct Vitals {
     is_unusable: bool,
     /// Why its OAuth connection gave no token when one was last wanted.
     pub lacks_token: Option<&'static str>,
+    /// A chat platform has asked for nothing to be sent before this.
+    pub quiet_until: Time,
     read: Side,
     write: Side,
     pace: Pace,
@@ -67,6 +69,7 @@ impl Vitals {
     }
 
     fn reset(&mut self) {
+        self.quiet_until = Time::default();
         for side in [&mut self.read, &mut self.write] {
             side.circuit.reset();
             side.trouble = None;
@@ -109,6 +112,10 @@ impl Admitted {
         rate: Option<Rate>,
         now: Time,
     ) -> std::result::Result<Self, Option<Time>> {
+        let quiet_until = vitals.lock().quiet_until;
+        if now < quiet_until {
+            return Err(Some(quiet_until));
+        }
         let admission = vitals.lock().side(side).circuit.admit(now.0);
         let admitted = match admission {
             Admission::Send(ticket) => Self { vitals: vitals.clone(), side, ticket: Some(ticket) },
@@ -254,7 +261,7 @@ impl Gateway {
         let vitals = self.dispatch.vitals(&queue);
         vitals.lock().note_kit(&queue, kit.entry.version, None);
         if let Ok(ticket) = Admitted::ask(&vitals, CircuitSide::Read, None, clock::now()) {
-            ticket.record(self, &queue, &exchange(endpoint, request).await.0);
+            ticket.record(self, &queue, &exchange(endpoint, request).await.seen);
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use foldhash::HashMap;
+use hookledger_chat::Destination;
 use hookledger_outbound::{Client, Policy, check_url};
 use hookledger_providers::{self as providers, Options, Provider, Secret, Settings};
 use hookledger_routing::Template;
@@ -30,6 +31,7 @@ pub(super) struct Kit {
     pub entry: Arc<Entry<Target>>,
     /// None for a pull target.
     pub endpoint: Option<Endpoint>,
+    pub chat: Option<Destination>,
     pub link: Option<Arc<Link>>,
     pub secrets: Vec<Secret>,
     /// By the position of the event that holds each; the target's own is under none.
@@ -55,6 +57,17 @@ pub(crate) fn is_reserved_header(name: &str) -> bool {
     ["webhook-", "hookledger-", "content-"].iter().any(|prefix| name.starts_with(prefix))
         || ["idempotency-key", "traceparent", "host", "connection", "transfer-encoding", "upgrade", "expect"]
             .contains(&name)
+}
+
+/// Makes a panic or an unreadable payload the fault of that one delivery.
+pub(super) fn guarded<T>(
+    compose: impl FnOnce() -> Result<std::result::Result<T, &'static str>>,
+) -> Result<std::result::Result<T, &'static str>> {
+    match catch_unwind(AssertUnwindSafe(compose)) {
+        Ok(Err(Error::Unreadable(_) | Error::Erased)) => Ok(Err(PAYLOAD_UNREADABLE)),
+        Ok(composed) => composed,
+        Err(_) => Ok(Err(PANICKED)),
+    }
 }
 
 impl Kit {
@@ -85,7 +98,9 @@ impl Kit {
         });
         let secrets = credentials.secrets.iter().map(|secret| Secret::new(secret.text.expose())).collect();
         let link = Link::new(&gateway.ledger, entry, &credentials)?.map(Arc::new);
-        Ok(Self { entry: entry.clone(), link, endpoint: endpoint.transpose()?, secrets, templates: Mutex::default() })
+        let endpoint = endpoint.transpose()?;
+        let chat = super::chat::destination(target, endpoint.as_ref());
+        Ok(Self { entry: entry.clone(), link, endpoint, chat, secrets, templates: Mutex::default() })
     }
 
     /// The inner error is the reason why this delivery can never be sent to this target as things stand.
@@ -95,11 +110,7 @@ impl Kit {
         job: &Job,
         traceparent: &str,
     ) -> Result<std::result::Result<Message, &'static str>> {
-        match catch_unwind(AssertUnwindSafe(|| self.compose(ledger, job, traceparent))) {
-            Ok(Err(Error::Unreadable(_) | Error::Erased)) => Ok(Err(PAYLOAD_UNREADABLE)),
-            Ok(composed) => composed,
-            Err(_) => Ok(Err(PANICKED)),
-        }
+        guarded(|| self.compose(ledger, job, traceparent))
     }
 
     fn compose(
@@ -175,7 +186,7 @@ impl Kit {
     }
 
     /// A route's template is the one that it had when it took the delivery, even if it has changed or gone since.
-    fn template(&self, ledger: &Ledger, saved_at: Option<Position>) -> Result<Option<Arc<Template>>> {
+    pub fn template(&self, ledger: &Ledger, saved_at: Option<Position>) -> Result<Option<Arc<Template>>> {
         if let Some(known) = self.templates.lock().get(&saved_at) {
             return Ok(known.clone());
         }

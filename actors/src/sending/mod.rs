@@ -1,5 +1,6 @@
 //! Routing and sending. Each queue with work in it has a lane, and a tenant's actor runs the tenant's lanes.
 
+mod chat;
 mod connection;
 mod courier;
 mod dispatch;
@@ -15,6 +16,7 @@ mod sender;
 mod tenant;
 mod tries;
 
+pub(crate) use chat::send_notices;
 pub use connection::{ConnectionView, Link};
 pub(crate) use courier::Courier;
 pub(crate) use dispatch::Dispatch;

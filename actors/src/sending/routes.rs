@@ -2,6 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use hookledger_chat::Run;
 use hookledger_routing::{Content, Facts, OrderKey, Rule};
 use hookledger_schemas::command::Plan;
 use hookledger_schemas::delivery::{Delivery, Unrouted};
@@ -127,6 +128,12 @@ impl RouteBook {
             let order_key = match self.order_keys.iter().find(|(id, _)| id == target) {
                 Some((_, key)) => {
                     key.of(facts, content?).map(|value| ledger.key("order", &[target.as_bytes(), value.as_bytes()]))
+                }
+                // The events of one run take turns, so that each finds the message that the one before left.
+                None if Run::may_be_in(facts)
+                    && tenant.targets.get(target).is_some_and(|own| own.settings.kind.is_chat()) =>
+                {
+                    Run::of(facts, content?).map(|run| ledger.key("order", &[target.as_bytes(), run.name.as_bytes()]))
                 }
                 None => None,
             };

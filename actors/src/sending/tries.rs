@@ -3,13 +3,15 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use bytes::Bytes;
 use hookledger_outbound::{Category, Hints, Signal};
 use hookledger_schemas::command::Command;
 use hookledger_schemas::event::{Abandoned, RateLimit, SendStatus, Tried};
+use hookledger_schemas::queue::Queue;
 use hookledger_schemas::registry::Entry;
 use hookledger_schemas::retry::{self, Miss};
 use hookledger_schemas::settings::Target;
-use hookledger_schemas::{Span, Text};
+use hookledger_schemas::{Position, Span, Text};
 use tokio::sync::SemaphorePermit;
 
 use super::dispatch::{Lane, Share};
@@ -62,6 +64,7 @@ impl Job {
             excused: miss.is_some_and(|miss| miss.excused_for.is_some()),
             rate_limit: hints.as_ref().and_then(rate_limit),
             request_id: hints.and_then(|hints| hints.request_id).map(Text::from),
+            message: None,
         };
         Command::ReportTry { since: send.since, tried: Box::new(tried) }
     }
@@ -77,6 +80,33 @@ impl Job {
         self.tried(target, Some(&miss), None, Span(0), None)
     }
 
+    /// The report of a try that was made. With `excused_for`, a miss is not held against the delivery.
+    pub fn report(&self, target: &Target, exchanged: Exchanged, is_outage: bool, excused_for: Option<Span>) -> Command {
+        let Exchanged { seen, hints, may_have_arrived, .. } = exchanged;
+        let miss = seen.category.map(|category| Miss {
+            category: category.code(),
+            status: seen.status,
+            is_transient: category.is_transient(),
+            may_have_arrived,
+            retry_after: hints.as_ref().and_then(|hints| hints.retry_after).map(Span::from),
+            // Once refusals have opened the circuit they are the target's fault, not this delivery's.
+            excused_for: excused_for.or((seen.signal == Signal::Refusal && is_outage).then_some(EXCUSED_WAIT)),
+        });
+        self.tried(target, miss.as_ref(), seen.status, seen.took.into(), hints)
+    }
+
+    /// A try of a target that is not idempotent must be on record before it begins.
+    pub async fn may_begin(&self, gateway: &Gateway, target: &Target) -> bool {
+        target.idempotent || gateway.journal.insist(vec![self.started()], Urgency::Now).await[0].is_ok()
+    }
+
+    pub fn span(&self) -> trace::Span {
+        let mut span = trace::Span::client("send", self.delivery.traceparent.as_deref());
+        span.set("hookledger.delivery", self.delivery.id);
+        span.set("hookledger.target", &self.send().assignment.target);
+        span
+    }
+
     /// Its request, and the span that the target's own work hangs from.
     pub async fn message(
         &self,
@@ -84,9 +114,7 @@ impl Job {
         kit: &Arc<Kit>,
     ) -> Result<(std::result::Result<Message, &'static str>, trace::Span)> {
         let parent = self.delivery.traceparent.as_deref();
-        let mut span = trace::Span::client("send", parent);
-        span.set("hookledger.delivery", self.delivery.id);
-        span.set("hookledger.target", &self.send().assignment.target);
+        let span = self.span();
         let traceparent = span.traceparent(parent).unwrap_or_else(|| trace::untraced(self.delivery.id));
         let is_quick = !gateway.ledger.is_shared()
             && self.delivery.payload_size < LARGE_BYTES
@@ -122,24 +150,39 @@ impl Lane {
         };
         [turn, wider_turn, memory(&self.share).await, memory(whole).await]
     }
+}
 
-    /// Whether the target is as it was when `kit` was made, and may be sent to.
-    fn may_use(&self, gateway: &Gateway, kit: &Kit) -> bool {
-        let (registry, queue) = (gateway.registry(), &self.queue);
+impl Gateway {
+    /// Whether the queue's target is still at this version, and may be sent to by whoever has the duty.
+    pub(super) fn is_ready_for(&self, queue: &Queue, version: Position) -> bool {
+        let registry = self.registry();
         let is_ready = |(id, entry): (&Text, &Arc<Entry<Target>>)| {
-            entry.version == kit.entry.version && registry.hold_on(&queue.tenant, id, entry).is_none()
+            entry.version == version && registry.hold_on(&queue.tenant, id, entry).is_none()
         };
-        gateway.cluster.is_sure_of_duty()
-            && !gateway.dispatch.stopping.is_cancelled()
-            && queue.target().zip(registry.target_of(queue)).is_some_and(is_ready)
+        !self.dispatch.stopping.is_cancelled() && queue.target().zip(registry.target_of(queue)).is_some_and(is_ready)
     }
 }
 
-/// Sends a request and says what came of it.
-pub(super) async fn exchange(
-    endpoint: &Endpoint,
-    mut request: http::Request<bytes::Bytes>,
-) -> (Observation, Option<Hints>, bool) {
+/// What came of a request.
+pub(super) struct Exchanged {
+    pub seen: Observation,
+    pub hints: Option<Hints>,
+    pub body: Bytes,
+    may_have_arrived: bool,
+}
+
+impl Exchanged {
+    /// Tells the metrics, the trace and the circuit, and says whether the answer belongs to an outage.
+    pub fn note(&self, gateway: &Gateway, queue: &Queue, ticket: Admitted, span: &mut trace::Span) -> bool {
+        let seen = &self.seen;
+        gateway.metrics.tried(seen.category.map_or("delivered", Category::code), seen.took);
+        seen.status.inspect(|status| span.set_http_status(*status));
+        seen.category.inspect(|category| span.fail(category.code()));
+        ticket.record(gateway, queue, seen)
+    }
+}
+
+pub(super) async fn exchange(endpoint: &Endpoint, mut request: http::Request<Bytes>) -> Exchanged {
     request.headers_mut().extend(endpoint.auth.clone());
     let began = Instant::now();
     let answer = endpoint.client.send(request).await;
@@ -149,18 +192,18 @@ pub(super) async fn exchange(
             let (status, hints) = (response.status().as_u16(), Hints::read(response.headers(), clock::now().seconds()));
             let (category, signal, rate_limit) =
                 (Category::of_status(status), Signal::of_status(status), rate_limit(&hints));
-            (Observation { status: Some(status), category, signal, took, rate_limit }, Some(hints), false)
+            let seen = Observation { status: Some(status), category, signal, took, rate_limit };
+            Exchanged { seen, hints: Some(hints), body: response.into_body(), may_have_arrived: false }
         }
         Err(failure) => {
             let signal = if failure.category == Category::Blocked { Signal::Refusal } else { Signal::Failure };
-            let observation =
-                Observation { status: None, category: Some(failure.category), signal, took, rate_limit: None };
-            (observation, None, failure.maybe_delivered)
+            let seen = Observation { status: None, category: Some(failure.category), signal, took, rate_limit: None };
+            Exchanged { seen, hints: None, body: Bytes::new(), may_have_arrived: failure.maybe_delivered }
         }
     }
 }
 
-/// Tries an HTTP target once. None when no try was made: the target changed meanwhile, or the send was dealt with.
+/// Tries a target once. None when no try was made: the target changed meanwhile, or the send was dealt with.
 pub(super) async fn push(
     gateway: &Arc<Gateway>,
     lane: &Lane,
@@ -170,8 +213,12 @@ pub(super) async fn push(
 ) -> Result<Option<Command>> {
     let (target, Some(endpoint)) = (&kit.entry.settings, &kit.endpoint) else { return Ok(None) };
     let _room = lane.make_room(&gateway.dispatch.share, job).await;
-    if !lane.may_use(gateway, kit) {
+    if !(gateway.cluster.is_sure_of_duty() && gateway.is_ready_for(&lane.queue, kit.entry.version)) {
         return Ok(None);
+    }
+    if target.kind.is_chat() {
+        // Boxed, so that an HTTP target's try is no larger for it.
+        return Box::pin(super::chat::push(gateway, lane, kit, job, ticket)).await;
     }
     let Ok(bearer) = kit.link.as_ref().map(|link| gateway.bearer(link)).transpose() else { return Ok(None) };
     let (token_version, bearer) = bearer.unzip();
@@ -179,34 +226,21 @@ pub(super) async fn push(
         (Ok(message), span) => (message, span),
         (Err(reason), _) => return Ok(Some(job.abandoned(reason))),
     };
-    if !target.idempotent && gateway.journal.insist(vec![job.started()], Urgency::Now).await[0].is_err() {
+    if !job.may_begin(gateway, target).await {
         return Ok(None);
     }
     headers.extend(bearer.map(|bearer| (http::header::AUTHORIZATION, bearer)));
     let mut request = http::Request::new(body);
     (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
         (http::Method::POST, url.unwrap_or_else(|| endpoint.url.clone()), headers);
-    let (seen, hints, may_have_arrived) = exchange(endpoint, request).await;
-
-    gateway.metrics.tried(seen.category.map_or("delivered", Category::code), seen.took);
-    seen.status.inspect(|status| span.set_http_status(*status));
-    seen.category.inspect(|category| span.fail(category.code()));
-    let is_outage = ticket.record(gateway, &lane.queue, &seen);
+    let exchanged = exchange(endpoint, request).await;
+    let is_outage = exchanged.note(gateway, &lane.queue, ticket, &mut span);
     // A token can be ended early. A send gets one more try with a new one before a 401 counts against it.
     let spent_token = kit
         .link
         .as_ref()
         .zip(token_version)
-        .filter(|_| seen.status == Some(401) && job.send().last_status != Some(401));
+        .filter(|_| exchanged.seen.status == Some(401) && job.send().last_status != Some(401));
     let has_spent_token = spent_token.inspect(|(link, version)| gateway.distrust_bearer(link, *version)).is_some();
-    let miss = seen.category.map(|category| Miss {
-        category: category.code(),
-        status: seen.status,
-        is_transient: category.is_transient(),
-        may_have_arrived,
-        retry_after: hints.as_ref().and_then(|hints| hints.retry_after).map(Span::from),
-        // Once refusals have opened the circuit they are the target's fault, not this delivery's.
-        excused_for: (has_spent_token || (seen.signal == Signal::Refusal && is_outage)).then_some(EXCUSED_WAIT),
-    });
-    Ok(Some(job.tried(target, miss.as_ref(), seen.status, seen.took.into(), hints)))
+    Ok(Some(job.report(target, exchanged, is_outage, has_spent_token.then_some(EXCUSED_WAIT))))
 }

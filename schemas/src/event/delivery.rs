@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::ChatMessage;
 use crate::{DeliveryId, Digest, Key, Position, Text, Time, words};
 
 words! {
@@ -171,6 +172,8 @@ pub struct Tried {
     pub request_id: Option<Text>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rate_limit: Option<RateLimit>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<ChatMessage>,
 }
 
 /// What a target's answer said of its rate limit.

@@ -2,6 +2,7 @@
 
 mod access;
 mod apps;
+mod chat;
 mod delivery;
 mod erasure;
 mod keys;
@@ -10,6 +11,7 @@ mod upkeep;
 
 pub use access::*;
 pub use apps::*;
+pub use chat::*;
 pub use delivery::*;
 pub use erasure::*;
 pub use keys::*;
@@ -136,6 +138,7 @@ events! {
     QuotaExceeded(QuotaExceeded),
     WorkFellOverdue(Overdue),
     SourceWentQuiet(Quiet),
+    NoticeSent(NoticeSent),
     ActorRestarted(ActorRestarted),
     LeaseTaken(LeaseTaken),
 }

@@ -1,6 +1,7 @@
 //! What the file and the API declare. Fields that hold a secret can be read in but are never written out, so the
 //! same types serve as input, as event data and as the API's answers.
 
+mod chat;
 mod oauth;
 mod queue;
 mod retention;
@@ -11,6 +12,7 @@ mod target;
 mod tenant;
 mod token;
 
+pub use chat::{Notices, Place};
 pub use oauth::{App, OAuth};
 pub use queue::{Broker, End, Feed};
 pub use retention::{Lifetime, Retention};

@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Confidential, Invalid, OAuth, Several, yes};
+use super::{Confidential, Invalid, Notices, OAuth, Place, Several, yes};
 use crate::limits::{CONCURRENCY, HIGHEST_CONCURRENCY, LONGEST_SEND_TIMEOUT, RETRIES, SEND_TIMEOUT};
 use crate::{Rate, Span, Text, words};
 
@@ -11,6 +11,9 @@ words! {
         #[default]
         Http = "http",
         Pull = "pull",
+        Discord = "discord",
+        Slack = "slack",
+        Telegram = "telegram",
     }
 }
 
@@ -76,6 +79,33 @@ pub struct Target {
     pub overdue_after: Option<Span>,
     pub order_by: Option<String>,
     pub template: Option<String>,
+    /// A Discord or Telegram bot's.
+    #[serde(default, skip_serializing)]
+    #[schema(value_type = Option<String>, write_only)]
+    pub token: Option<Confidential>,
+    /// Where the bot's API is, in place of the platform's own. Only an operator may set it.
+    #[serde(default, skip_serializing)]
+    #[schema(value_type = Option<String>, write_only)]
+    pub api_base: Option<Confidential>,
+    /// A Discord bot's channel.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    pub channel: Option<Place>,
+    /// A Discord thread.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    pub thread: Option<Place>,
+    /// A Telegram chat.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    pub chat: Option<Place>,
+    /// A topic of a Telegram forum.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    pub topic: Option<Place>,
+    #[serde(default)]
+    #[schema(value_type = Vec<Notices>)]
+    pub notices: Several<Notices>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -105,10 +135,12 @@ impl Target {
     }
 
     pub fn concurrency(&self) -> usize {
-        self.concurrency.unwrap_or(CONCURRENCY) as usize
+        // A chat is read in order, and takes few messages a second.
+        self.concurrency.unwrap_or(if self.kind.is_chat() { 1 } else { CONCURRENCY }) as usize
     }
 
     pub fn check(&self) -> Result<(), Invalid> {
+        self.check_chat()?;
         Invalid::unless(self.retry.len() <= RETRIES, "retry", format_args!("may list {RETRIES} waits at most"))?;
         let timeout_fits = (Span(1)..=LONGEST_SEND_TIMEOUT).contains(&self.timeout());
         Invalid::unless(

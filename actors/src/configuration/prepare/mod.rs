@@ -1,5 +1,6 @@
 //! Checks one object by itself and parts its credentials from its settings. It needs no ledger, so `check` uses it too.
 
+mod chat;
 mod queue;
 mod source;
 mod target;

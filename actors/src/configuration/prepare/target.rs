@@ -7,6 +7,7 @@ use hookledger_schemas::command::Object;
 use hookledger_schemas::settings::{Auth, Invalid, RetryOn, SignAs, Target, TargetKind, check_name};
 use http::{HeaderName, HeaderValue};
 
+use super::chat::take_chat;
 use super::{Prepared, check_template, saved};
 use crate::configuration::credentials::{Credentials, Hidden, Resolver};
 use crate::configuration::oauth::client_credentials;
@@ -47,7 +48,10 @@ fn target_credentials(
     resolver: &Resolver,
     kept: Option<&Credentials>,
 ) -> Result<Credentials, Invalid> {
+    let chat = Some(settings.kind).filter(|kind| kind.is_chat());
+    let kept = kept.filter(|kept| kept.chat == chat);
     let mut given = Credentials {
+        chat,
         secrets: resolver.secrets(settings.secret.take(), kept)?,
         url: resolver.optional("url", settings.url.take())?,
         probe: resolver.optional("probe", settings.probe.take())?,
@@ -55,6 +59,7 @@ fn target_credentials(
         ..Credentials::default()
     };
     settings.auth.take().map(|auth| take_auth(*auth, resolver, &mut given)).transpose()?;
+    chat.map(|_| take_chat(settings, resolver, &mut given, kept)).transpose()?;
     let has_auth = given.auth.is_some() || given.oauth.is_some();
     if settings.kind == TargetKind::Pull {
         let fields = [

@@ -1,0 +1,5 @@
+mod formats;
+mod limits;
+mod platforms;
+mod recorded;
+mod support;
