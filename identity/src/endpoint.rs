@@ -50,6 +50,10 @@ pub(crate) fn authorization(value: &str) -> Result<HeaderValue, Failure> {
     Ok(value)
 }
 
+pub fn bearer(token: &str) -> Result<HeaderValue, Failure> {
+    authorization(&format!("Bearer {token}"))
+}
+
 pub(crate) async fn call(
     http: &Client,
     request: http::request::Builder,

@@ -12,7 +12,7 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 use url::Url;
 
-use crate::endpoint::{authorization, call, json};
+use crate::endpoint::{bearer, call, json};
 use crate::oauth::OAuth;
 use crate::{Failure, Person};
 
@@ -279,7 +279,7 @@ impl GitHub {
         let mut request =
             request.header(ACCEPT, "application/vnd.github+json").header("x-github-api-version", "2022-11-28");
         if let Some(token) = token {
-            request = request.header(AUTHORIZATION, authorization(&format!("Bearer {token}"))?);
+            request = request.header(AUTHORIZATION, bearer(token)?);
         }
         Ok(request)
     }

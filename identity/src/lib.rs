@@ -9,7 +9,7 @@ pub mod oauth;
 pub mod oidc;
 
 pub use cookies::Cookies;
-pub use endpoint::{Failure, check_endpoint};
+pub use endpoint::{Failure, bearer, check_endpoint};
 pub use flow::{Flow, FlowError, is_same, random_text};
 
 /// Someone whom a provider has vouched for.

@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
-use crate::endpoint::{authorization, call, json};
+use crate::endpoint::{bearer, call, json};
 use crate::oauth::OAuth;
 use crate::{Failure, Flow, Person, check_endpoint};
 
@@ -63,7 +63,7 @@ pub fn issuer_name(issuer: &str) -> &str {
 async fn get<T: DeserializeOwned>(http: &Client, url: &str, token: Option<&SecretString>) -> Result<T, Failure> {
     let mut request = Request::get(url).header(ACCEPT, "application/json");
     if let Some(token) = token {
-        request = request.header(AUTHORIZATION, authorization(&format!("Bearer {}", token.expose_secret()))?);
+        request = request.header(AUTHORIZATION, bearer(token.expose_secret())?);
     }
     json(&call(http, request, Bytes::new()).await?)
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use imbl::OrdMap;
+use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 
 use crate::event::{Data, Event, InvitationIssued};
@@ -15,7 +15,7 @@ pub struct Access {
     pub members: OrdMap<Text, Arc<Member>>,
     pub invitations: OrdMap<Text, Arc<Invitation>>,
     /// Each until it would have expired anyway.
-    pub signed_out: OrdMap<Key, Time>,
+    pub signed_out: OrdSet<(Time, Key)>,
     /// When each person last lost a role.
     demoted: OrdMap<Key, Position>,
     restored: Position,
@@ -110,13 +110,10 @@ impl Access {
             }
             Data::InvitationUsed(named) | Data::InvitationRevoked(named) => drop(self.invitations.remove(&named.id)),
             Data::SignedOut(ended) => {
-                self.signed_out = self
-                    .signed_out
-                    .iter()
-                    .filter(|(_, until)| **until > event.at)
-                    .map(|(id, until)| (*id, *until))
-                    .collect();
-                self.signed_out.insert(ended.session, ended.expires);
+                while self.signed_out.get_min().is_some_and(|(until, _)| *until <= event.at) {
+                    self.signed_out.remove_min();
+                }
+                self.signed_out.insert((ended.expires, ended.session));
             }
             Data::TokenRevoked(named) => {
                 self.close_invitations(|open| open.by.strip_prefix("token:") == Some(&named.id))

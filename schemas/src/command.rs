@@ -120,6 +120,8 @@ pub struct Newcomer {
 pub struct Claim {
     pub installation: u64,
     pub source: Text,
+    /// The login of the account that it is on.
+    pub account: String,
     /// None for a new one.
     pub tenant: Option<Text>,
     pub claimant: Newcomer,

@@ -28,7 +28,7 @@ pub struct Keeping {
     /// Forward jumps that nobody has confirmed, oldest first.
     pub jumps: Vec<ClockJump>,
     /// Deleting a tenant or a source changes nothing for the payloads that it leaves.
-    pub(crate) deleted_tenants: OrdMap<Text, Retention>,
+    pub deleted_tenants: OrdMap<Text, Retention>,
     /// By former owner and name, since the name may pass to another tenant.
     deleted_sources: OrdMap<Text, Retention>,
     /// The log has lost its end, and with it perhaps a hold.
@@ -109,6 +109,11 @@ fn owned_name(owner: Option<&str>, source: &str) -> Text {
 }
 
 impl Keeping {
+    /// The retention that this owner's source had when it was deleted.
+    pub fn of_deleted_source(&self, owner: Option<&Text>, id: &Text) -> Option<Retention> {
+        self.deleted_sources.get(&owned_name(owner.map(Text::as_str), id)).copied()
+    }
+
     /// Notes that a source has been saved, or with no `after` deleted.
     pub(crate) fn note_source(&mut self, id: &str, before: Option<&Source>, after: Option<&Source>) {
         let name = |source: &Source| owned_name(source.owner().map(Text::as_str), id);

@@ -4,6 +4,7 @@
 use axum::Json;
 use hookledger_actors::apps::{Missed, Recovery, Round};
 use hookledger_schemas::event::{BindingCause, Data, InstallationUnbound};
+use hookledger_schemas::installations::Binding;
 use hookledger_schemas::{Text, Time};
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
@@ -110,10 +111,12 @@ async fn recover_now(caller: Caller, Path(id): Path<u64>) -> Answer<StatusCode> 
 #[utoipa::path(get, path = "/v1/installations", params(("tenant" = Option<String>, Query), Paging), responses((status = 200, body = List<InstallationView>)))]
 async fn list_installations(caller: Caller, mut parameters: Parameters) -> Answer<Json<List<InstallationView>>> {
     let (scope, registry) = (caller.take_scope(Right::Read, &mut parameters)?, caller.gateway.registry());
-    let own =
-        registry.installations.bound.iter().filter(|(_, own)| scope.as_ref().is_none_or(|scope| own.tenant == *scope));
-    Paging::only(parameters)?.by_name(own.map(|(id, own)| (padded(*id), (*id, own.clone()))), |_, (id, own)| {
-        Ok(InstallationView { id, tenant: own.tenant, source: own.source, cause: own.cause })
+    let own = registry.installations.all().filter(|own| scope.as_ref().is_none_or(|scope| own.tenant == *scope));
+    let mut named: Vec<_> = own.map(|own| (format!("{}.{}", padded(own.installation), own.source), own)).collect();
+    named.sort_by(|one, other| one.0.cmp(&other.0));
+    Paging::only(parameters)?.by_name(named.into_iter(), |_, own| {
+        let Binding { installation: id, tenant, source, cause, .. } = own.clone();
+        Ok(InstallationView { id, tenant, source, cause })
     })
 }
 
@@ -121,9 +124,13 @@ async fn list_installations(caller: Caller, mut parameters: Parameters) -> Answe
 #[utoipa::path(delete, path = "/v1/installations/{id}", params(("id" = u64, Path)), responses((status = 204)))]
 async fn unbind_installation(caller: Caller, Path(id): Path<u64>) -> Answer<StatusCode> {
     caller.need(Right::Operate)?;
-    let found = caller.gateway.registry().installations.bound.get(&id).cloned();
-    let binding = found.ok_or_else(|| Problem::not_found("installation"))?;
-    let unbound = InstallationUnbound { installation: id, deleted: false };
-    caller.gateway.record(Some(binding.tenant), Data::InstallationUnbound(unbound), &caller.by).await?;
+    let bindings = caller.gateway.registry().installations.with_id(id).to_vec();
+    if bindings.is_empty() {
+        return Err(Problem::not_found("installation"));
+    }
+    for Binding { installation, tenant, source, .. } in bindings {
+        let unbound = InstallationUnbound { installation, source, deleted: false };
+        caller.gateway.record(Some(tenant), Data::InstallationUnbound(unbound), &caller.by).await?;
+    }
     Ok(StatusCode::NO_CONTENT)
 }

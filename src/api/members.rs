@@ -173,7 +173,7 @@ impl Caller {
                     "it is neither `github` nor one of the file's `[oidc.*]`",
                 )?;
                 Invalid::unless(
-                    subject.parse::<u64>().is_ok(),
+                    subject.parse::<u64>().is_ok_and(|id| id.to_string() == subject),
                     "subject",
                     "give GitHub's number for the user: a login can change hands",
                 )?;

@@ -47,6 +47,7 @@ pub async fn show(Path((tenant, target)): Path<(Text, Text)>, visit: Visit) -> S
     let content = html! {
         p { "The target " strong { (tenant) "/" (target) } " will act as the account that you sign in with at " strong { (own.authorize_url.authority()) } ", with these scopes:" }
         ul { @for scope in &own.link.oauth.scopes { li { code { (scope) } } } }
+        @if let Some(origin) = &own.link.origin { p { "The account's token is sent to " strong { (origin) } ", and to no other host." } }
         p { "Its connection is now " strong { (visit.gateway.connection(&own.link).state) } "." }
         small { "The provider must allow the redirect URL " code { (own.callback) } }
         (form(&own.path, visit.signed_in()?, html! { button { "Connect an account" } }))

@@ -3,6 +3,7 @@
 
 use hookledger_actors::clock;
 use hookledger_identity::Person;
+use hookledger_schemas::event::BindingCause;
 use hookledger_schemas::settings::Role;
 use hookledger_schemas::{Key, Span, Text, Time};
 use http::HeaderValue;
@@ -11,7 +12,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 
 use super::page::{Page, Refusal, Shown, form};
-use super::session::Session;
+use super::session::{Session, Subject};
 use super::sign_in::ToGitHub;
 use super::visit::Visit;
 use crate::problem::Problem;
@@ -24,30 +25,31 @@ const LIFETIME: Span = Span::minutes(15);
 pub struct Proof {
     session: Key,
     app: u64,
+    user: Person,
     token: String,
     expires: Time,
 }
 
 impl Proof {
-    pub fn cookie(visit: &Visit, session: &Session, app: u64, token: &SecretString) -> HeaderValue {
-        let proof =
-            Self { session: session.id, app, token: token.expose_secret().into(), expires: clock::now() + LIFETIME };
-        visit.cookies.set(COOKIE, &proof, LIFETIME)
+    pub fn cookie(visit: &Visit, session: &Session, app: u64, user: Person, token: &SecretString) -> HeaderValue {
+        let (token, expires) = (token.expose_secret().into(), clock::now() + LIFETIME);
+        visit.cookies.set(COOKIE, &Self { session: session.id, app, user, token, expires }, LIFETIME)
     }
 
-    fn of(visit: &Visit) -> Option<(Self, &Person)> {
-        let ((_, person), proof) = (visit.person()?, visit.cookies.read::<Self>(&visit.headers, COOKIE)?);
-        (proof.session == visit.session.as_ref()?.id && clock::now() < proof.expires).then_some((proof, person))
+    fn of(visit: &Visit) -> Option<Self> {
+        let proof = visit.cookies.read::<Self>(&visit.headers, COOKIE)?;
+        (proof.session == visit.session.as_ref()?.id && clock::now() < proof.expires).then_some(proof)
     }
 
-    async fn account(&self, visit: &Visit, person: &Person, installation: u64) -> Result<String, Refusal> {
+    /// Whose tenants are on offer: the person who is signed in, with whichever provider, or else GitHub's user.
+    fn claimant<'a>(&'a self, visit: &'a Visit) -> &'a Person {
+        visit.person().map_or(&self.user, |(_, person)| person)
+    }
+
+    async fn account(&self, visit: &Visit, installation: u64) -> Result<String, Refusal> {
         visit.may_call_provider()?;
-        Ok(visit
-            .gateway
-            .github()?
-            .github
-            .own_account(&self.token.as_str().into(), person, installation, clock::now())
-            .await?)
+        let (settings, token) = (visit.gateway.github()?, self.token.as_str().into());
+        Ok(settings.github.own_account(&token, &self.user, installation, clock::now()).await?)
     }
 }
 
@@ -58,10 +60,9 @@ fn installation(visit: &Visit) -> Result<u64, Refusal> {
 /// GitHub does not say which App's setup URL it has sent the browser to.
 async fn app_of(visit: &Visit, installation: u64) -> Result<u64, Refusal> {
     let (ids, settings) = (visit.gateway.app_ids(), visit.gateway.github()?);
-    let known = visit.gateway.registry().installations.bound.get(&installation).map(|binding| binding.source.clone());
-    let is_its =
-        |id: &&u64| ids.len() == 1 || visit.gateway.app_source(**id).is_ok_and(|(source, _)| Some(source) == known);
-    if let Some(id) = ids.iter().find(is_its) {
+    let known: Vec<_> =
+        visit.gateway.registry().installations.with_id(installation).iter().map(|own| own.app).collect();
+    if let Some(id) = ids.iter().find(|id| ids.len() == 1 || known.contains(&Some(**id))) {
         return Ok(*id);
     }
     for id in ids {
@@ -74,6 +75,13 @@ async fn app_of(visit: &Visit, installation: u64) -> Result<u64, Refusal> {
     Err(Problem::not_found("installation").into())
 }
 
+fn onward(visit: &Visit) -> (&'static str, &'static str) {
+    match visit.session.as_ref().map(|session| &session.subject) {
+        Some(Subject::Setup(_)) => ("/auth/setup", "Go on with setup"),
+        _ => ("/", "Go to the console"),
+    }
+}
+
 pub async fn show(visit: Visit) -> Shown {
     if visit.field("setup_action") == Some("request") {
         return Ok(Page::new(
@@ -83,28 +91,33 @@ pub async fn show(visit: Visit) -> Shown {
     }
     let installation = installation(&visit)?;
     let app = app_of(&visit, installation).await?;
-    let Some((proof, person)) = Proof::of(&visit).filter(|(proof, _)| proof.app == app) else {
+    let Some(proof) = Proof::of(&visit).filter(|proof| proof.app == app) else {
         let next = format!("/auth/github/install?installation_id={installation}");
         return visit.go_to_github(ToGitHub { next, app: Some(app), keeps_token: true }).await;
     };
-    let (account, registry) = (proof.account(&visit, person, installation).await?, visit.gateway.registry());
+    let (account, registry) = (proof.account(&visit, installation).await?, visit.gateway.registry());
+    let (person, (source, entry)) = (proof.claimant(&visit), visit.gateway.app_source(app)?);
     let roles = registry.access.roles(visit.gateway.ledger.person_key(person));
     let owned: Vec<_> = roles.filter_map(|(tenant, role)| tenant.filter(|_| role == Role::Owner)).collect();
-    let current = registry.tenant_of(installation);
+    let is_waiting = registry.binding(&source, installation).is_some_and(|own| own.cause == BindingCause::NewTenant);
+    let current = registry.tenant_of(&source, installation).or(entry.settings.tenant.as_ref());
     let is_own = current.is_some_and(|current| owned.contains(&current));
+    // Whoever may know where its webhooks go is first offered to leave it so.
+    let kept = current.filter(|_| is_own || (!is_waiting && visit.operator().is_ok()));
     let choices = html! {
         input type="hidden" name="installation_id" value=(installation);
         fieldset {
-            legend { "Send its webhooks to" }
-            label { input type="radio" name="tenant" value="" checked[!is_own]; " A new tenant, which you will own" }
+            legend { @if kept.is_some() { "Or send" } @else { "Send" } " its webhooks to" }
+            label { input type="radio" name="tenant" value="" checked[!is_own]; " A new tenant, which " (person.name) " will own" }
             @for tenant in &owned { label { input type="radio" name="tenant" value=(tenant) checked[current == Some(tenant)]; " " (tenant) } }
         }
-        button { "Connect the installation" }
+        button.plain[kept.is_some()] { "Connect the installation" }
     };
     let content = html! {
-        p { "The App is installed on " strong { (account) } ". You are signed in as " strong { (person.name) } "." }
-        @if let Some(current) = current.filter(|_| is_own || visit.operator().is_ok()) {
-            p { "Its webhooks go to the tenant " strong { (current) } " now. " a href="/" { "Leave it at that" } ", or choose:" }
+        p { "The App is installed on " strong { (account) } ". GitHub knows you as " strong { (proof.user.name) } "." }
+        @if let Some(tenant) = kept {
+            p { "Its webhooks go to the tenant " strong { (tenant) } "." }
+            a.button href=(onward(&visit).0) { "Keep it there" }
         }
         (form("/auth/github/install/bind", visit.signed_in()?, choices))
     };
@@ -114,14 +127,18 @@ pub async fn show(visit: Visit) -> Shown {
 pub async fn bind(visit: Visit) -> Shown {
     visit.signed_in()?;
     let installation = installation(&visit)?;
-    let (proof, person) =
+    let proof =
         Proof::of(&visit).ok_or_else(|| Problem::forbidden("it took too long; open the App's setup page again"))?;
-    proof.account(&visit, person, installation).await?;
+    let account = proof.account(&visit, installation).await?;
     let ((source, _), tenant) = (visit.gateway.app_source(proof.app)?, visit.field("tenant").map(Text::from));
-    visit.gateway.claim_installation(source, installation, tenant, person.clone()).await?;
+    visit
+        .gateway
+        .claim_installation(source.clone(), (installation, account), tenant, proof.claimant(&visit).clone())
+        .await?;
+    let (path, label) = onward(&visit);
     let content = html! {
-        p { "Its webhooks now go to the tenant " strong { @if let Some(tenant) = visit.gateway.registry().tenant_of(installation) { (tenant) } } "." }
-        a.button href="/" { "Go to the console" }
+        p { "Its webhooks now go to the tenant " strong { @if let Some(tenant) = visit.gateway.registry().tenant_of(&source, installation) { (tenant) } } "." }
+        a.button href=(path) { (label) }
     };
     Ok(Page::new("Installation connected", content).with_cookie(visit.cookies.clear(COOKIE)))
 }

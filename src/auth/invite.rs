@@ -37,7 +37,7 @@ pub async fn show(visit: Visit) -> Shown {
         }
         @if let Some((session, (_, person))) = visit.session.as_ref().zip(visit.person()) {
             (form("/auth/invitation", session, html! { input type="hidden" name="token" value=(token); button { "Accept as " (person.name) } }))
-            (form("/auth/sign-out", session, html! { button.plain { "That is not me" } }))
+            (form("/auth/sign-out", session, html! { input type="hidden" name="next" value=(visit.here()); button.plain { "That is not me" } }))
         } @else if providers.is_empty() {
             p.problem { "There is no way for people to sign in yet. An operator must set up a GitHub App or an OpenID provider." }
         } @else {
@@ -49,9 +49,9 @@ pub async fn show(visit: Visit) -> Shown {
 
 pub async fn accept(visit: Visit) -> Shown {
     visit.signed_in()?;
-    let (token, _) = visit.invitation(false)?;
+    let (token, invitation) = visit.invitation(false)?;
     let (_, person) =
         visit.person().ok_or_else(|| Problem::forbidden("an invitation is for a person, not for a token"))?;
     visit.gateway.accept_invitation(token, person.clone()).await?;
-    Ok(Page::redirect("/"))
+    Ok(Page::redirect(if invitation.by.starts_with("setup:") { "/auth/setup" } else { "/" }))
 }

@@ -70,7 +70,7 @@ pub fn form(action: &str, session: &Session, content: Markup) -> Markup {
 impl IntoResponse for Page {
     fn into_response(mut self) -> Response {
         // These pages have tokens and codes in their addresses.
-        self.0.headers_mut().insert(REFERRER_POLICY, HeaderValue::from_static("same-origin"));
+        self.0.headers_mut().insert(REFERRER_POLICY, HeaderValue::from_static("strict-origin"));
         self.0
     }
 }
@@ -90,7 +90,9 @@ impl From<Page> for Refusal {
 impl From<Problem> for Refusal {
     fn from(problem: Problem) -> Self {
         let content = html! {
-            p.problem role="alert" data-code=(problem.code()) { (problem.detail()) "." }
+            p.problem role="alert" data-code=(problem.code()) {
+                @for (index, part) in problem.detail().split('`').enumerate() { @if index % 2 == 0 { (part) } @else { code { (part) } } } "."
+            }
             p { a href="/auth/sign-in" { "Sign in" } " · " a href="/" { "Console" } }
         };
         Page::new("That did not work", content).with_status(problem.status()).into()

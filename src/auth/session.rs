@@ -71,7 +71,7 @@ impl Session {
         };
         now < self.expires
             && self.epoch == self.subject.epoch(gateway)
-            && !registry.access.signed_out.contains_key(&self.id)
+            && !registry.access.signed_out.contains(&(self.expires, self.id))
             && if let Subject::Token(hash) = &self.subject { is_token_good(hash) } else { true }
     }
 

@@ -60,8 +60,8 @@ pub async fn show(visit: Visit) -> Shown {
         }
         details open[apps.is_empty()] { summary { @if apps.is_empty() { "A new App" } @else { "Another App" } } (app_form(&visit, session)) }
         h2 { "2. Become an operator" }
-        @if visit.person().is_some() {
-            p { "You are one." }
+        @if let Some((_, person)) = visit.person() {
+            p { "You are an operator, and can sign in as " strong { (person.name) } " from now on." }
         } @else if visit.providers("/").is_empty() {
             p { "Once there is an App, or an OpenID provider in the file, you can sign in with it from then on." }
         } @else {

@@ -109,14 +109,17 @@ impl Visit {
 fn sign_in_page(visit: &Visit, problem: Option<&str>) -> Page {
     let is_roleless =
         visit.person().is_some_and(|(key, _)| visit.gateway.registry().access.roles(key).next().is_none());
+    let providers = visit.providers(visit.next());
     let content = html! {
         @if let Some(problem) = problem { p.problem role="alert" { (problem) } }
         @if let Some((session, (_, person))) = visit.session.as_ref().zip(visit.person()).filter(|_| is_roleless) {
             p { "You are signed in as " strong { (person.name) } ", who is not a member of anything here. Ask for an invitation." }
-            small { "An operator can also add you by your id at " (person.issuer) ": " code { (person.subject) } }
+            small { "To be added without one, give your id, " code { (person.subject) } ", at " (person.issuer) "." }
             (form("/auth/sign-out", session, html! { button.plain { "Sign out" } }))
+            hr;
         }
-        @for link in visit.providers(visit.next()) { (link) }
+        @for link in &providers { (link) }
+        @if !providers.is_empty() { hr; }
         form method="post" action="/auth/sign-in" {
             input type="hidden" name="next" value=(visit.next());
             label { "API token" input type="password" name="token" required autocomplete="off"; }
@@ -145,7 +148,8 @@ pub async fn sign_out(visit: Visit) -> Shown {
         visit.signed_in()?;
         visit.end_session().await?;
     }
-    Ok(Page::redirect("/auth/sign-in").with_cookie(visit.cookies.clear(session::COOKIE)))
+    let next = if visit.field("next").is_some() { visit.next() } else { "/auth/sign-in" };
+    Ok(Page::redirect(next).with_cookie(visit.cookies.clear(session::COOKIE)))
 }
 
 pub async fn to_github(visit: Visit) -> Shown {
@@ -160,11 +164,16 @@ pub async fn from_github(visit: Visit) -> Shown {
     let token = oauth.redeem(code, &format!("{}/auth/github/callback", visit.base), &flow, clock::now()).await?.access;
     let person = settings.github.person(&token, clock::now()).await?;
     visit.spend(&flow).await?;
-    let (page, session) = visit.sign_in_person(person, &flow.purpose.next).await?;
-    Ok(match flow.purpose.app.filter(|_| flow.purpose.keeps_token) {
-        Some(app) => page.with_cookie(Proof::cookie(&visit, &session, app, &token)),
-        None => page,
-    })
+    let ToGitHub { next, app, keeps_token } = &flow.purpose;
+    let Some(app) = app.filter(|_| *keeps_token) else { return Ok(visit.sign_in_person(person, next).await?.0) };
+    // Showing that an installation is theirs costs nobody the session that they came with.
+    let is_someone_else =
+        visit.person().is_some_and(|(_, own)| own.issuer == person.issuer && own.subject != person.subject);
+    let (page, session) = match visit.session.clone().filter(|_| !is_someone_else) {
+        Some(session) => (Page::redirect(next).with_cookie(visit.cookies.clear(flows::COOKIE)), session),
+        None => visit.sign_in_person(person.clone(), next).await?,
+    };
+    Ok(page.with_cookie(Proof::cookie(&visit, &session, app, person, &token)))
 }
 
 async fn discover(visit: &Visit, name: &str) -> Result<(hookledger_identity::oidc::Provider, String), Refusal> {

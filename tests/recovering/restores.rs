@@ -75,6 +75,33 @@ fn a_later_export_keeps_what_was_erased_revoked_and_held_so() {
 }
 
 #[test]
+fn a_later_export_keeps_payloads_for_as_long_as_was_last_asked() {
+    let mut gateway = Gateway::embedded("").started();
+    gateway.put("/v1/tenants/gone", json!({"retention": "1d"}));
+    for source in ["kept", "deleted"] {
+        gateway
+            .put(&format!("/v1/sources/{source}"), json!({"provider": "github", "secret": SECRET, "retention": "1d"}));
+    }
+    run(&gateway, &["backup", "copy"], 0);
+    gateway.put("/v1/tenants/gone", json!({"retention": "forever"}));
+    for source in ["kept", "deleted"] {
+        gateway.put(&format!("/v1/sources/{source}"), json!({"provider": "github", "retention": "forever"}));
+    }
+    let forever = gateway.get("/v1/sources/kept")["retention"].take();
+    assert_eq!(["/v1/sources/deleted", "/v1/tenants/gone"].map(|path| status_of(&gateway, "DELETE", path)), [204; 2]);
+    lose_the_ledger(&mut gateway);
+    run(&gateway, &RESTORE, 0);
+
+    gateway.start();
+    gateway.deliver("kept", "push", "{}");
+    let saves = [gateway.events("SourceSaved"), gateway.events("TenantSaved")].concat();
+    for id in ["kept", "deleted", "gone"] {
+        let last = saves.iter().rfind(|event| event["data"]["id"] == id).unwrap();
+        assert_eq!(last["data"]["settings"]["retention"], forever, "{id}");
+    }
+}
+
+#[test]
 fn an_export_that_does_not_continue_the_backup_is_refused_and_leaves_no_ledger() {
     let mut gateway = Gateway::embedded("").started();
     gateway.deliver("github", "push", "{}");

@@ -10,6 +10,7 @@ use hookledger_projections::Order;
 use hookledger_schemas::access::person_by;
 use hookledger_schemas::command::{Claim, Command, InstallationNews};
 use hookledger_schemas::event::{Data, InstallationChecked, InstallationUnbound, Status};
+use hookledger_schemas::installations::Unchecked;
 use hookledger_schemas::{Position, Text};
 use serde::Deserialize;
 
@@ -37,12 +38,12 @@ pub(crate) async fn run(gateway: Arc<Gateway>) -> Result<()> {
     let (mut reconfigured, unchecked) =
         (gateway.reconfigured.subscribe(), gateway.registry().installations.unchecked.clone());
     let mut failure = None;
-    for (id, (source, since)) in &unchecked {
-        if let Err(error) = gateway.check_installation(*id, source, *since).await {
+    for own in unchecked.values() {
+        if let Err(error) = gateway.check_installation(own).await {
             failure = Some(error);
         }
     }
-    let is_new = |(id, own): (&u64, &(Text, Position))| unchecked.get(id) != Some(own);
+    let is_new = |(id, own): (&Text, &Unchecked)| unchecked.get(id) != Some(own);
     let news = async {
         while !gateway.registry().installations.unchecked.iter().any(is_new) && reconfigured.changed().await.is_ok() {}
     };
@@ -61,43 +62,42 @@ impl Gateway {
     pub async fn claim_installation(
         self: &Arc<Self>,
         source: Text,
-        installation: u64,
+        (installation, account): (u64, String),
         tenant: Option<Text>,
         person: Person,
     ) -> Result<()> {
         let (claimant, parts) = self.seal_person(person).await?;
-        let claim = Command::Claim(Box::new(Claim { installation, source, tenant, claimant }));
+        let claim = Command::Claim(Box::new(Claim { installation, source, account, tenant, claimant }));
         self.journal.command(claim, parts, &person_by(claimant.person)).await.map(drop)
     }
 
-    async fn check_installation(self: &Arc<Self>, id: u64, source: &Text, since: Position) -> Result<()> {
-        self.hand_over_ignored(id, source).await?;
-        if let Some(app) = self.registry().sources.get(source).and_then(|source| Some(source.settings.app.as_ref()?.id))
-        {
+    async fn check_installation(self: &Arc<Self>, own: &Unchecked) -> Result<()> {
+        let Unchecked { installation, source, since: through } = own.clone();
+        self.hand_over_ignored(installation, &source).await?;
+        if let Some(app) = self.registry().app_of(&source) {
             let (settings, app) = (self.github()?, self.app(app).await?);
-            let command =
-                match settings.github.installation(&app.key, id, clock::now()).await.map_err(Error::unavailable)? {
-                    Some(found) => Command::Bind {
-                        installation: id,
-                        source: source.clone(),
-                        account: found.account.and_then(|own| own.login),
-                    },
-                    None => {
-                        let tenant = self.registry().installations.bound.get(&id).map(|binding| binding.tenant.clone());
-                        Command::Record {
-                            tenant,
-                            data: Data::InstallationUnbound(InstallationUnbound { installation: id, deleted: true }),
-                        }
-                    }
-                };
+            let found = settings.github.installation(&app.key, installation, clock::now()).await;
+            let command = match found.map_err(Error::unavailable)? {
+                Some(Installation { account, .. }) => {
+                    Command::Bind { installation, source: source.clone(), account: account.and_then(|own| own.login) }
+                }
+                None => {
+                    let (tenant, source) = match self.registry().binding(&source, installation).cloned() {
+                        Some(binding) => (Some(binding.tenant), binding.source),
+                        None => (None, source.clone()),
+                    };
+                    let unbound = InstallationUnbound { installation, source, deleted: true };
+                    Command::Record { tenant, data: Data::InstallationUnbound(unbound) }
+                }
+            };
             self.journal.command(command, Vec::new(), SYSTEM).await?;
         }
-        self.record(None, Data::InstallationChecked(InstallationChecked { installation: id, through: since }), SYSTEM)
+        self.record(None, Data::InstallationChecked(InstallationChecked { installation, source, through }), SYSTEM)
             .await
     }
 
     async fn hand_over_ignored(self: &Arc<Self>, id: u64, source: &Text) -> Result<()> {
-        let mut first = self.registry().installations.bound.contains_key(&id).then_some(0);
+        let mut first = self.registry().binding(source, id).map(|_| 0);
         while let Some(from) = first {
             let search = Search { source: Some(source.clone()), status: Some(Status::Ignored), ..Search::default() };
             let next_page = move |gateway: &Self| {

@@ -276,7 +276,8 @@ impl Gateway {
                 .redeliver(&app.key, request.github_id.parse().unwrap_or_default(), clock::now())
                 .await
             {
-                Err(Failure::Status(status @ (400 | 404 | 422))) => {
+                // One that always fails must not keep the others waiting.
+                Err(Failure::Status(status @ (400 | 404 | 422 | 500..))) => {
                     request.refused = Some(status);
                     None
                 }

@@ -1,11 +1,13 @@
 //! Brings a ledger that lacks some events into line with a registry that saw them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use hookledger_schemas::event::{
-    ConnectionSaved, ConnectionState, Data, HoldPlaced, InstallationUnbound, Intervention, Kind, MemberRemoved,
-    MemberSaved, NOTE_SLOT, Named, Origin, Saved,
+    ConnectionSaved, ConnectionState, Data, HoldPlaced, InstallationBound, InstallationUnbound, Intervention, Kind,
+    MemberRemoved, MemberSaved, NOTE_SLOT, Named, Origin, Saved,
 };
+use hookledger_schemas::installations::Binding;
 use hookledger_schemas::jobs::JobState;
 use hookledger_schemas::registry::{Entry, Registry, TenantState};
 use hookledger_schemas::settings::{Source, Target};
@@ -46,6 +48,11 @@ trait Guarded: Clone {
     const KIND: Kind;
     fn enabled(&mut self) -> &mut bool;
     fn saved(saved: Box<Saved<Self>>) -> Data;
+
+    /// Says whether that changed it.
+    fn take_retention(&mut self, _later: &Self) -> bool {
+        false
+    }
 }
 
 impl Guarded for Source {
@@ -57,6 +64,10 @@ impl Guarded for Source {
 
     fn saved(saved: Box<Saved<Self>>) -> Data {
         Data::SourceSaved(saved)
+    }
+
+    fn take_retention(&mut self, later: &Self) -> bool {
+        std::mem::replace(&mut self.retention, later.retention) != later.retention
     }
 }
 
@@ -97,6 +108,7 @@ impl Ledger {
             let tenant = own.sources.get(id).unwrap_or(source).settings.owner();
             plan.align_guarded(tenant, id, own.sources.get(id), source)?;
         }
+        plan.align_installations();
         plan.align_holds()?;
         self.carry_out(plan.orders, by)?;
         Ok(plan.changes)
@@ -134,22 +146,45 @@ impl Plan<'_> {
                 Some(_) => {}
             }
         }
-        for (&installation, binding) in &own.installations.bound {
-            if later.installations.bound.get(&installation).is_none_or(|later| later.tenant != binding.tenant) {
-                let unbound = Data::InstallationUnbound(InstallationUnbound { installation, deleted: false });
-                self.add(("installation", Some(&binding.tenant), &Text::of(installation)), "unbound", unbound);
-            }
-        }
-        for (generation, connection) in own.connections.0.iter().filter(|(_, own)| own.saved.has_tokens) {
-            let Some(later) = later.connections.0.get(generation).filter(|later| later.version > connection.version)
-            else {
+        for (generation, connection) in &later.connections.0 {
+            let (earlier, saved) = (own.connections.0.get(generation), &connection.saved);
+            let target = connection.tenant.as_ref().and_then(|tenant| own.target(tenant, &saved.target));
+            // Client credentials would get new tokens, so their end counts even where the ledger has none.
+            let has_ended =
+                saved.state != ConnectionState::Active && target.is_some_and(|own| own.created == *generation);
+            let is_news = earlier.is_none_or(|own| own.version < connection.version);
+            if !(is_news && (has_ended || earlier.is_some_and(|own| own.saved.has_tokens))) {
                 continue;
-            };
-            let state =
-                if later.saved.has_tokens { ConnectionState::ReauthorizationRequired } else { later.saved.state };
-            let ended = ConnectionSaved { state, has_tokens: false, replaces: None, ..connection.saved.clone() };
+            }
+            let ended = ConnectionSaved { has_tokens: false, replaces: None, ..saved.clone() };
             let name = ("connection", connection.tenant.as_ref(), &connection.saved.target);
-            self.add(name, "ended until it is connected again", Data::ConnectionSaved(ended));
+            self.add(name, "its tokens erased", Data::ConnectionSaved(ended));
+        }
+    }
+
+    /// One that had moved is bound where it went, since unbound it would fall to the source's tenant.
+    fn align_installations(&mut self) {
+        let (own, later) = (&self.own.installations, &self.later.installations);
+        for binding in own.all().filter(|binding| !later.with_id(binding.installation).contains(binding)) {
+            let Binding { installation, source, .. } = binding.clone();
+            let unbound =
+                InstallationUnbound { installation, deleted: later.is_deleted(installation, &source), source };
+            let name = ("installation", Some(&binding.tenant), &Text::of(installation));
+            self.add(name, "unbound", Data::InstallationUnbound(unbound));
+        }
+        let mut made = BTreeSet::new();
+        for binding in later.all().filter(|binding| !own.with_id(binding.installation).contains(binding)) {
+            let Binding { installation, tenant, source, app, cause } = binding.clone();
+            let Some(state) = self.later.tenants.get(&tenant) else { continue };
+            if self.trust == Trust::Revocations
+                && !self.own.tenants.contains_key(&tenant)
+                && made.insert(&binding.tenant)
+            {
+                let empty = Data::TenantSaved(saved(&tenant, &state.entry));
+                self.add(("tenant", Some(&tenant), &tenant), "made, with no members or objects", empty);
+            }
+            let bound = Data::InstallationBound(InstallationBound { installation, source, app, cause });
+            self.add(("installation", Some(&tenant), &Text::of(installation)), "bound", bound);
         }
     }
 
@@ -164,9 +199,21 @@ impl Plan<'_> {
             );
         }
         for (id, source) in own.sources.iter().filter(|(id, _)| !later.sources.contains_key(*id)) {
+            // What it received is kept for as long as it last said.
+            let retention = later.keeping.of_deleted_source(source.settings.owner(), id);
+            if retention.is_some() && retention != source.settings.retention {
+                let mut last = saved(id, source);
+                (last.settings.retention, last.credentials) = (retention, None);
+                self.orders.push(Order::record(source.settings.owner(), Data::SourceSaved(last)));
+            }
             self.add(("source", source.settings.owner(), id), "deleted", Data::SourceDeleted(named(id)));
         }
         for id in later.deleted_tenants.iter().filter(|id| !own.deleted_tenants.contains(*id)) {
+            if let Some((state, retention)) = own.tenants.get(id).zip(later.keeping.deleted_tenants.get(id)) {
+                let mut last = saved(id, &state.entry);
+                last.settings.retention = Some(*retention);
+                self.orders.push(Order::record(Some(id), Data::TenantSaved(last)));
+            }
             self.add(("tenant", Some(id), id), "deleted", Data::TenantDeleted(named(id)));
         }
         for (tenant, state) in &own.tenants {
@@ -236,6 +283,7 @@ impl Plan<'_> {
         };
         let mut object = saved(id, kept);
         let is_disabled = *object.settings.enabled() && !*later.settings.clone().enabled();
+        let has_new_retention = object.settings.take_retention(&later.settings);
         let is_replaced = kept.credentials != later.credentials;
         if let Some(own) = own.filter(|own| own.origin == Origin::Api && own.credentials == kept.credentials)
             && self.sealed_credentials(own.version, own.credentials)?.is_some()
@@ -250,6 +298,8 @@ impl Plan<'_> {
             "disabled"
         } else if is_outdated && self.trust == Trust::Everything {
             "brought up to date"
+        } else if has_new_retention {
+            "given its later retention"
         } else {
             return Ok(());
         };
@@ -289,7 +339,7 @@ impl Plan<'_> {
 
 #[cfg(test)]
 mod tests {
-    use hookledger_schemas::event::{BindingCause, Event, InstallationBound};
+    use hookledger_schemas::event::{BindingCause, Event};
     use hookledger_schemas::settings::Role;
     use hookledger_schemas::{DEFAULT_TENANT, Time};
     use hookledger_store::{EmbeddedOptions, EmbeddedStore, Keyring};
@@ -315,6 +365,7 @@ mod tests {
             Data::InstallationBound(InstallationBound {
                 installation: 7,
                 source: "app".into(),
+                app: None,
                 cause: BindingCause::Claim,
             }),
             connection(ConnectionState::Active, true),
@@ -326,7 +377,7 @@ mod tests {
             Data::MemberRemoved(MemberRemoved { person: owner, erased: false }),
             member(demoted, Role::Viewer, None),
             member(kept, Role::Owner, None),
-            Data::InstallationUnbound(InstallationUnbound { installation: 7, deleted: false }),
+            Data::InstallationUnbound(InstallationUnbound { installation: 7, source: "app".into(), deleted: false }),
             connection(ConnectionState::Disconnected, false),
         ];
         for (position, data) in (100..).zip(revoked) {
@@ -337,6 +388,6 @@ mod tests {
         let own = ledger.projections.registry();
         let roles = [owner, demoted, kept].map(|person| own.access.role(person, Some(&tenant)));
         assert_eq!(roles, [None, Some(Role::Viewer), Some(Role::Admin)]);
-        assert!(own.installations.bound.is_empty() && !own.connections.0[&1].saved.has_tokens);
+        assert!(own.installations.with_id(7).is_empty() && !own.connections.0[&1].saved.has_tokens);
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use hookledger_identity::oauth::{Grant, OAuth, Tokens};
-use hookledger_identity::{Failure, check_endpoint};
+use hookledger_identity::{Failure, bearer, check_endpoint};
 use hookledger_outbound::{Client, Policy};
 use hookledger_schemas::command::{Command, Declined};
 use hookledger_schemas::connections::Connection;
@@ -39,9 +39,11 @@ pub struct Link {
     /// None for client credentials.
     pub authorize_url: Option<Url>,
     revoke_url: Option<Url>,
+    /// The target's scheme, host and port.
+    pub origin: Option<String>,
     tenant: Text,
     generation: Position,
-    /// Tokens are good only for this provider, client, scopes, target and host.
+    /// Tokens are good only for this provider, client, scopes and target, and for the hosts that they may be sent to.
     pub binding: Key,
 }
 
@@ -119,6 +121,8 @@ impl Link {
             (target.tenant.clone().unwrap_or_default(), client.authorize_url.as_ref().map(url).transpose()?);
         // An account stays connected when the client's secret is rotated.
         let secret = client.client_secret.as_ref().filter(|_| authorize_url.is_none());
+        let (origin, revoke_url) = (credentials.origin(), client.revoke_url.as_ref().map(url).transpose()?);
+        let revoked_at = revoke_url.as_ref().unwrap_or(&oauth.token_url).origin().ascii_serialization();
         let bound = (
             &client.token_url,
             &client.client_id,
@@ -127,11 +131,10 @@ impl Link {
             &client.parameters,
             &tenant,
             entry.created,
-            credentials.origin(),
+            [origin.as_ref(), Some(&revoked_at)],
         );
         let binding = ledger.key("connection", &[&serde_json::to_vec(&bound).map_err(Error::unavailable)?]);
-        let revoke_url = client.revoke_url.as_ref().map(url).transpose()?;
-        Ok(Some(Self { oauth, authorize_url, revoke_url, tenant, generation: entry.created, binding }))
+        Ok(Some(Self { oauth, authorize_url, revoke_url, origin, tenant, generation: entry.created, binding }))
     }
 
     /// None once it has been deleted.
@@ -148,9 +151,15 @@ impl Link {
     /// Also gives the connection, if it is one made with these very settings.
     fn standing(&self, registry: &Registry) -> (ConnectionState, Option<Connection>) {
         let own = registry.connections.0.get(&self.generation).filter(|own| own.saved.binding == self.binding).cloned();
-        let unconnected =
-            if self.authorize_url.is_some() { ConnectionState::Disconnected } else { ConnectionState::Active };
-        (own.as_ref().map_or(unconnected, |own| own.saved.state), own)
+        let is_account = self.authorize_url.is_some();
+        let state = match own.as_ref().map(|own| (own.saved.state, own.saved.has_tokens)) {
+            // A restore has erased tokens that were out of date.
+            Some((ConnectionState::Active, false)) if is_account => ConnectionState::ReauthorizationRequired,
+            Some((state, _)) => state,
+            None if is_account => ConnectionState::Disconnected,
+            None => ConnectionState::Active,
+        };
+        (state, own)
     }
 
     /// None unless every scope that was asked for was granted.
@@ -207,9 +216,8 @@ impl Gateway {
             self.refresh_in_turn(link.clone(), keeper.clone(), turn);
         }
         let good = tokens.filter(|(_, kept)| kept.expires.is_none_or(|expires| now < expires));
-        let header =
-            good.and_then(|(version, kept)| Some((*version, format!("Bearer {}", kept.access.expose()).parse().ok()?)));
-        header.ok_or("token_unavailable")
+        let header = |(version, kept): &(Position, Arc<Kept>)| Some((*version, bearer(kept.access.expose()).ok()?));
+        good.and_then(header).ok_or("token_unavailable")
     }
 
     /// The target has answered 401, so the next try gets a new token.

@@ -15,7 +15,7 @@ pub fn destination<'a>(registry: &'a Registry, id: &str, source: &'a Source, acc
     if !source.shared {
         return own;
     }
-    let by_installation = || registry.tenant_of(account.installation?);
+    let by_installation = || registry.tenant_of(id, account.installation?);
     // A tenant that has installations gets an App's deliveries only through them: an account name can change hands.
     let by_owner = || {
         let tenant = registry.bound(&format!("{id}:{}", account.owner.as_ref()?))?;

@@ -22,12 +22,16 @@ words! {
 pub struct InstallationBound {
     pub installation: u64,
     pub source: Text,
+    /// The source's App, if it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub app: Option<u64>,
     pub cause: BindingCause,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct InstallationUnbound {
     pub installation: u64,
+    pub source: Text,
     /// It is gone from GitHub, and so is never bound again by a webhook that comes late.
     pub deleted: bool,
 }
@@ -42,6 +46,7 @@ pub struct InstallationReported {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct InstallationChecked {
     pub installation: u64,
+    pub source: Text,
     /// The last report or binding that the check took in.
     pub through: Position,
 }
