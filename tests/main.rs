@@ -16,4 +16,5 @@ mod queues;
 mod receiving;
 mod recovering;
 mod searching;
+mod signing_in;
 mod support;
