@@ -65,6 +65,25 @@ async function configure(page, { menu, follow, type, press, sees }) {
   assert.deepEqual([state, max_body], ["active", "1MiB"]);
 }
 
+async function chatTarget(page, { menu, follow, type, press, sees }) {
+  await menu("Targets");
+  await follow("Add a target");
+  await type("Name", "team");
+  await page.getByRole("combobox", { name: "Kind" }).selectOption("discord");
+  await type("URL", app.url);
+  await type("Thread id", "1234567890123456789");
+  await page.getByLabel("Alerts").check();
+  await page.getByLabel("Allow private addresses").check();
+  await press("Save");
+  await sees("Saved the target team.");
+  const { kind, thread, notices } = await api("GET", "/v1/tenants/default/targets/team");
+  assert.deepEqual([kind, thread, notices], ["discord", "1234567890123456789", ["alerts"]]);
+  await press("Delete the target team");
+  await page.locator("dialog").getByRole("button", { name: "Delete" }).click();
+  await page.getByRole("heading", { name: "Targets" }).waitFor();
+  assert.equal((await api("GET", "/v1/tenants/default/targets")).items.length, 1);
+}
+
 async function replay(page, { menu, follow, press, sees, asked, answered, drawn }) {
   await menu("Deliveries");
   const ids = [await deliver("github", "push", '{"n":1}'), await deliver("github", "push", '{"n":2}')];
@@ -203,6 +222,7 @@ try {
     await configure(page, helpers);
     await holdAndErase(page, helpers, await replay(page, helpers));
     await search(page, helpers);
+    await chatTarget(page, helpers);
     await secrets(page, helpers);
     await operateAndAudit(page, helpers);
     await page.getByRole("button", { name: "Sign out" }).click();
