@@ -127,8 +127,9 @@ pub(crate) use serde_as_text;
 
 /// An enum of plain words, each spelled once for serde, OpenAPI and messages.
 #[macro_export]
+// The word is a `tt`, since utoipa does not see a `literal` in serde's attributes.
 macro_rules! words {
-    ($(#[$meta:meta])* pub enum $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $word:literal),+ $(,)? }) => {
+    ($(#[$meta:meta])* pub enum $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $word:tt),+ $(,)? }) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
         pub enum $name {

@@ -42,6 +42,8 @@ pub struct EventShape {
     tenant: Option<Text>,
     by: Text,
     data: Data,
+    /// Random, so that a line cannot be guessed from its hash. `Received` has none.
+    salt: Option<String>,
 }
 
 fn lines(records: &[Record]) -> Result<Vec<Line>, Error> {

@@ -10,7 +10,7 @@ use super::Answer;
 use crate::problem::Problem;
 
 /// What the API adds to an object's settings, and ignores when it is sent back.
-const SHOWN_ONLY: [&str; 14] = [
+const SHOWN_ONLY: [&str; 15] = [
     "id",
     "origin",
     "state",
@@ -23,6 +23,7 @@ const SHOWN_ONLY: [&str; 14] = [
     "webhook_url",
     "host",
     "health",
+    "warning",
     "quotas_in_force",
     "objects",
 ];

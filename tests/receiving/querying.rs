@@ -252,6 +252,10 @@ fn the_openapi_document_is_whole_and_each_of_its_paths_needs_the_token() {
     assert!(dangling.contains(&"#/components/schemas/Problem"));
     dangling.retain(|reference| document.pointer(&reference[1..]).is_none());
     assert_eq!(dangling, [""; 0]);
+    let schemas = &document["components"]["schemas"];
+    assert_eq!(schemas["TargetKind"]["enum"][0], "http");
+    assert_eq!(schemas["Target"]["properties"]["url"]["writeOnly"], true);
+    assert_eq!(schemas["Source"]["properties"]["secret"]["writeOnly"], true);
     for path in ["/v1/deliveries", "/v1/deliveries/{id}/payload", "/v1/events/stream", "/v1/stats", "/metrics"] {
         assert!(document["paths"][path]["get"].is_object(), "{path}");
     }

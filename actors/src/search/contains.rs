@@ -77,6 +77,28 @@ impl Ledger {
         verdict
     }
 
+    /// Ends early only past a page's worth of text, where the page ends too.
+    fn verdicts(&self, term: &Term, batch: &[Arc<Delivery>]) -> Vec<Verdict> {
+        let stored: Vec<_> = batch.iter().map(|delivery| Stored::from(&**delivery)).collect();
+        let mut scanner = term.phrase.scanner();
+        let verdict = |(delivery, own): (&Arc<Delivery>, Request)| {
+            let before = scanner.bytes;
+            let is_found = (before < PAGE_SCANNED_BYTES).then(|| self.is_in_any(term, &mut scanner, delivery, own))?;
+            Some(Verdict { is_found, scanned: scanner.bytes - before })
+        };
+        batch.iter().zip(self.requests(&stored)).map_while(verdict).collect()
+    }
+
+    fn verdicts_on_two_cores(&self, term: &Term, batch: &[Arc<Delivery>]) -> Vec<Verdict> {
+        let (first, second) = batch.split_at(batch.len() / 2);
+        std::thread::scope(|scope| {
+            let other = scope.spawn(|| self.verdicts(term, second));
+            let mut verdicts = self.verdicts(term, first);
+            verdicts.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            verdicts
+        })
+    }
+
     pub(super) fn searched_page(
         &self,
         query: &Query,
@@ -84,7 +106,7 @@ impl Ledger {
         candidates: impl Iterator<Item = hookledger_projections::Result<Examined>>,
         limit: usize,
     ) -> Result<Page> {
-        let (mut page, mut scanner) = (Page::default(), term.phrase.scanner());
+        let (mut page, mut scanned) = (Page::default(), 0);
         let (mut candidates, mut examined) = (candidates.peekable(), Tally::default());
         // A common word fills a page from its first few payloads.
         let mut batch_size = limit.min(BATCH_DELIVERIES);
@@ -93,16 +115,16 @@ impl Ledger {
                 return Ok(Page { stopped_at: Some(examined.last), ..page });
             }
             let batch = examined.next_batch(&mut candidates, batch_size)?;
-            let stored: Vec<_> = batch.iter().map(|delivery| Stored::from(&**delivery)).collect();
-            for (done, (delivery, own)) in (1..).zip(batch.iter().zip(self.requests(&stored))) {
+            for (done, (delivery, verdict)) in (1..).zip(batch.iter().zip(self.verdicts_on_two_cores(term, &batch))) {
                 query.count_read();
-                match self.is_in_any(term, &mut scanner, delivery, own) {
+                scanned += verdict.scanned;
+                match verdict.is_found {
                     Ok(true) => page.deliveries.push(delivery.clone()),
                     Ok(false) => {}
                     Err(Error::Unreadable(_)) => page.unreadable.push(delivery.clone()),
                     Err(error) => return Err(error),
                 }
-                let is_spent = scanner.bytes >= PAGE_SCANNED_BYTES || page.unreadable.len() == PAGE_UNREADABLE;
+                let is_spent = scanned >= PAGE_SCANNED_BYTES || page.unreadable.len() == PAGE_UNREADABLE;
                 if is_spent || page.deliveries.len() == limit {
                     let has_more = done < batch.len() || candidates.peek().is_some();
                     return Ok(Page { stopped_at: has_more.then_some(delivery.position()), ..page });
@@ -112,6 +134,11 @@ impl Ledger {
         }
         Ok(page)
     }
+}
+
+struct Verdict {
+    is_found: Result<bool>,
+    scanned: u64,
 }
 
 /// The candidates that one page has taken so far.

@@ -3,6 +3,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::secret::{always, withhold};
 use super::{Confidential, Several};
 
 /// A GitHub App, whose webhooks a shared `github` source takes.
@@ -12,10 +13,10 @@ pub struct App {
     pub id: u64,
     /// For signing people in, and so for claiming installations.
     pub client_id: Option<String>,
-    #[serde(default, skip_serializing)]
+    #[serde(default, skip_serializing_if = "always", serialize_with = "withhold")]
     #[schema(value_type = Option<String>, write_only)]
     pub client_secret: Option<Confidential>,
-    #[serde(default, skip_serializing)]
+    #[serde(default, skip_serializing_if = "always", serialize_with = "withhold")]
     #[schema(value_type = Option<String>, write_only)]
     pub private_key: Option<Confidential>,
 }

@@ -104,3 +104,12 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Several<T> {
         deserializer.deserialize_any(Reader(PhantomData)).map(Self)
     }
 }
+
+/// With `withhold`, in place of `skip_serializing`, which would leave the field out of the OpenAPI document too.
+pub(super) fn always<T>(_: &T) -> bool {
+    true
+}
+
+pub(super) fn withhold<T, S: serde::Serializer>(_: &T, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_none()
+}

@@ -1,6 +1,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::secret::{always, withhold};
 use super::{App, Confidential, End, Invalid, Retention, Several, check_name, yes};
 use crate::limits::{BODY, DEDUP_WINDOW, LARGEST_BODY};
 use crate::{DEFAULT_TENANT, Size, Span, Text};
@@ -29,7 +30,7 @@ pub struct Source {
     #[serde(default = "yes", skip_serializing_if = "Clone::clone")]
     pub auto_tenants: bool,
     /// One secret, or a list during a rotation.
-    #[serde(default, skip_serializing)]
+    #[serde(default, skip_serializing_if = "always", serialize_with = "withhold")]
     #[schema(value_type = Option<Vec<String>>, write_only)]
     pub secret: Option<Several<Confidential>>,
     /// Patterns; other event types are kept as `unknown` and not routed.
@@ -48,7 +49,7 @@ pub struct Source {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub public_url: Option<String>,
     /// The second secret, which Meta's handshake presents.
-    #[serde(default, skip_serializing)]
+    #[serde(default, skip_serializing_if = "always", serialize_with = "withhold")]
     #[schema(value_type = Option<String>, write_only)]
     pub verify_token: Option<Confidential>,
     /// The header that holds the signature.
@@ -97,15 +98,15 @@ pub struct Source {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub topic: Option<String>,
     /// The broker's, for a queue source.
-    #[serde(default, skip_serializing)]
+    #[serde(default, skip_serializing_if = "always", serialize_with = "withhold")]
     #[schema(value_type = Option<String>, write_only)]
     pub url: Option<Confidential>,
     /// The broker's private CA, as PEM.
-    #[serde(default, skip_serializing)]
+    #[serde(default, skip_serializing_if = "always", serialize_with = "withhold")]
     #[schema(value_type = Option<String>, write_only)]
     pub ca: Option<Confidential>,
     /// A certificate for the broker and its key, as PEM.
-    #[serde(default, skip_serializing)]
+    #[serde(default, skip_serializing_if = "always", serialize_with = "withhold")]
     #[schema(value_type = Option<String>, write_only)]
     pub client_cert: Option<Confidential>,
     /// A Redis or NATS stream.

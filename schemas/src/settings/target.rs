@@ -1,6 +1,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::secret::{always, withhold};
 use super::{Confidential, Invalid, Notices, OAuth, Place, Several, yes};
 use crate::limits::{CONCURRENCY, HIGHEST_CONCURRENCY, LONGEST_SEND_TIMEOUT, RETRIES, SEND_TIMEOUT};
 use crate::{Rate, Span, Text, words};
@@ -37,27 +38,27 @@ pub struct Target {
     pub kind: TargetKind,
     #[serde(default = "yes")]
     pub enabled: bool,
-    #[serde(default, skip_serializing)]
+    #[serde(default, skip_serializing_if = "always", serialize_with = "withhold")]
     #[schema(value_type = Option<String>, write_only)]
     pub url: Option<Confidential>,
     /// Private addresses and plain HTTP. Only an operator may set it.
     #[serde(default)]
     pub allow_private: bool,
-    #[serde(default, skip_serializing)]
+    #[serde(default, skip_serializing_if = "always", serialize_with = "withhold")]
     #[schema(value_type = Option<Vec<String>>, write_only)]
     pub secret: Option<Several<Confidential>>,
     #[serde(default)]
     pub sign_as: SignAs,
     /// `{"bearer":…}`, `{"basic":{"username","password"}}`, `{"header":{"name","value"}}` or `{"oauth":{…}}`.
-    #[serde(default, skip_serializing)]
+    #[serde(default, skip_serializing_if = "always", serialize_with = "withhold")]
     #[schema(value_type = Option<Object>, write_only)]
     pub auth: Option<Box<Auth>>,
     /// A private certificate authority, as PEM.
-    #[serde(default, skip_serializing)]
+    #[serde(default, skip_serializing_if = "always", serialize_with = "withhold")]
     #[schema(value_type = Option<String>, write_only)]
     pub ca: Option<Confidential>,
     /// A URL that a health probe reads with GET.
-    #[serde(default, skip_serializing)]
+    #[serde(default, skip_serializing_if = "always", serialize_with = "withhold")]
     #[schema(value_type = Option<String>, write_only)]
     pub probe: Option<Confidential>,
     #[serde(default)]
@@ -80,11 +81,11 @@ pub struct Target {
     pub order_by: Option<String>,
     pub template: Option<String>,
     /// A Discord or Telegram bot's.
-    #[serde(default, skip_serializing)]
+    #[serde(default, skip_serializing_if = "always", serialize_with = "withhold")]
     #[schema(value_type = Option<String>, write_only)]
     pub token: Option<Confidential>,
     /// Where the bot's API is, in place of the platform's own. Only an operator may set it.
-    #[serde(default, skip_serializing)]
+    #[serde(default, skip_serializing_if = "always", serialize_with = "withhold")]
     #[schema(value_type = Option<String>, write_only)]
     pub api_base: Option<Confidential>,
     /// A Discord bot's channel.
