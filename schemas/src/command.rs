@@ -230,6 +230,7 @@ impl Command {
                     | Data::WorkFellOverdue(_)
                     | Data::SourceWentQuiet(_)
                     | Data::ClockJumped(_)
+                    | Data::NoticeSent(_)
             ),
             _ => false,
         }
