@@ -255,7 +255,7 @@ fn the_openapi_document_is_whole_and_each_of_its_paths_needs_the_token() {
     let schemas = &document["components"]["schemas"];
     assert_eq!(schemas["TargetKind"]["enum"][0], "http");
     assert_eq!(schemas["Target"]["properties"]["url"]["writeOnly"], true);
-    assert_eq!(schemas["Source"]["properties"]["secret"]["writeOnly"], true);
+    assert_eq!(schemas["Source"]["properties"]["secret"]["items"]["type"], "string");
     for path in ["/v1/deliveries", "/v1/deliveries/{id}/payload", "/v1/events/stream", "/v1/stats", "/metrics"] {
         assert!(document["paths"][path]["get"].is_object(), "{path}");
     }
