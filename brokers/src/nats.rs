@@ -7,7 +7,7 @@ use async_nats::jetstream::consumer::{AckPolicy, PullConsumer, pull};
 use async_nats::jetstream::{self, AckKind, Context, stream};
 use async_nats::{ConnectOptions, HeaderMap, StatusCode};
 use async_trait::async_trait;
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 use hookledger_schemas::Text;
 use hookledger_schemas::command::Sameness;
 use rustls::{ClientConfig, RootCertStore};
@@ -21,8 +21,8 @@ use crate::{Access, CONNECT_TIME, Failure, Id, Item, Limits, Message, POLL_TIME,
 const UNACKNOWLEDGED: i64 = 4096;
 /// Stands for no wait at all: a pull that never expires hangs while the consumer has too much unacknowledged.
 const GLANCE: Duration = Duration::from_millis(2);
-/// A pull that a deleted consumer or a restarted server has forgotten is never answered.
-const SILENCE: Duration = Duration::from_secs(8);
+/// Not every pull is answered: NATS 2.9 can drop one that expires under load, and a restart or a deletion forgets it.
+const SILENCE: Duration = Duration::from_millis(50);
 /// The server looks for expired messages on a timer.
 const EXPIRY_SLACK: Duration = Duration::from_millis(500);
 
@@ -112,8 +112,16 @@ impl JetStream {
         self.consumer.request_batch(request, inbox.into()).await?;
         let mut messages = Vec::new();
         while messages.len() < batch {
-            let answer = tokio::time::timeout(SILENCE, answers.next()).await.ok().flatten();
-            let answer = answer.ok_or(Failure::new("the consumer does not answer"))?;
+            let answer = match tokio::time::timeout(wait + SILENCE, answers.next()).await {
+                Ok(answer) => answer,
+                Err(_) => {
+                    // This fails if the consumer is gone, and its answer arrives behind any message still on its way.
+                    self.consumer.get_info().await?;
+                    let Some(late) = answers.next().now_or_never() else { break };
+                    late
+                }
+            };
+            let answer = answer.ok_or(Failure::new("the connection is closed"))?;
             match answer.status {
                 None => messages.push(answer),
                 Some(StatusCode::NOT_FOUND | StatusCode::TIMEOUT) => break,

@@ -59,3 +59,13 @@ fn after_a_kill_new_messages_do_not_overtake_those_that_were_held() {
     gateway.start();
     assert_eq!(gateway.job_bodies(30), numbered(0..30));
 }
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_backlog_is_drained_on_one_connection_though_pulls_expire_midway() {
+    let nats = Nats::start();
+    nats.publish(&vec![vec![b'x'; 8192]; 10_000]);
+    let gateway = reading(&nats, "");
+    wait_for("the backlog to be stored", || gateway.total() == 10_000);
+    assert!(!gateway.log().contains("a broker cannot be read"));
+}
