@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use hookledger_contract::samples::race;
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::cluster;
@@ -61,6 +62,26 @@ fn a_regenerated_secret_is_dead_on_every_node_when_the_call_returns() {
             race(&nodes, |_, node| node.post_signed("acme", secret, None, "{}").expect(status));
         }
         old = new;
+    }
+}
+
+#[test]
+#[ignore = "needs a database"]
+fn a_node_that_has_not_heard_of_a_new_secret_takes_it_though_the_old_one_is_erased() {
+    let [one, behind] = cluster("");
+    for round in 0..8 {
+        let tenant = format!("tenant{round}");
+        one.add_tenant(&tenant, json!({}));
+        behind.get("/v1/stats");
+        behind.signal(Signal::STOP);
+        let new = one.act(&format!("/v1/tenants/{tenant}"), "secret", Value::Null);
+        // The request is waiting when the node wakes, and so comes before the news.
+        let headers = github_headers(new["secret"].as_str().unwrap(), "push", &fresh_id(), b"{}");
+        let mut connection = Connection::open(behind.ingress).unwrap();
+        connection.write_head("POST", &format!("/webhook/{tenant}"), &headers, 2).unwrap();
+        connection.write(b"{}").unwrap();
+        behind.signal(Signal::CONT);
+        connection.read_reply().unwrap().expect(202);
     }
 }
 

@@ -173,8 +173,10 @@ impl Gateway {
                 Ok(Ok(Verdict::Settled(reception))) => return Ok(reception),
                 Ok(Ok(Verdict::Seen(seen))) => return self.repeat(door.provider, inbound, *seen).await,
                 Ok(Ok(Verdict::Keyless(url))) => self.verifiers.amazon.fetch_certificate(&inbound.source, &url).await?,
+                // A node that is behind may find the old secret erased before it has heard of the new one.
+                Ok(Err(Error::Declined(Declined::Stale))) => self.sync().await?,
                 // A dropped reply means that nothing was proposed.
-                Ok(Err(Error::Declined(Declined::Stale))) | Err(_) => {}
+                Err(_) => {}
                 Ok(Err(error)) => return Err(error),
             }
             *door = match self.current_door(&inbound.source, &inbound.headers).await? {
