@@ -2,14 +2,16 @@
 
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use bytes::Bytes;
+use hookledger_schemas::Position;
 use http::request::Parts;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::Answer;
 use crate::problem::Problem;
 
-/// What the API adds to an object's settings, and ignores when it is sent back.
+/// What the API adds to an object's settings, and does not take for settings when it is sent back.
 const SHOWN_ONLY: [&str; 15] = [
     "id",
     "origin",
@@ -138,6 +140,26 @@ impl Input {
         let mut fields = self.fields()?;
         fields.retain(|name, _| !SHOWN_ONLY.contains(&name.as_str()));
         from_value(fields.into())
+    }
+
+    /// The same for a PUT. What a GET gave names its `version`, and must not undo a change that was made since.
+    pub fn replacement<T: DeserializeOwned>(&self, id: &str, current: Option<Position>) -> Answer<T> {
+        #[derive(Deserialize)]
+        struct Read {
+            id: Option<String>,
+            version: Option<Position>,
+        }
+
+        let read: Read = self.parse()?;
+        let is_copy = read.id.is_some_and(|own| own != id);
+        if let Some(version) = read.version.filter(|version| !is_copy && Some(*version) != current) {
+            let change = if current.is_some() { "changed" } else { "deleted" };
+            let detail = format!(
+                "{id} has been {change} since version {version} was read: read it again, or leave out `version` to overwrite"
+            );
+            return Err(Problem::new(409, "changed_meanwhile", detail));
+        }
+        self.settings()
     }
 }
 

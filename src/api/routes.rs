@@ -68,7 +68,7 @@ pub async fn get_route(caller: Caller, Path(within): Path<Within>, parameters: P
 )]
 pub async fn put_route(caller: Caller, Path(within): Path<Within>, input: Input) -> Answer<Stored<RouteView>> {
     let replaces = caller.reach_tenant(Right::Steer, &within.tenant)?.routes.get(&within.id).map(|route| route.version);
-    let (mut settings, id): (Route, _) = (input.settings()?, within.id.clone());
+    let (mut settings, id): (Route, _) = (input.replacement(&within.id, replaces)?, within.id.clone());
     within.claim(&mut settings.tenant)?;
     let prepared = caller.query(move |_| Ok(Prepared::route(&id, settings)?)).await?;
     caller.gateway.save(prepared, replaces, &caller.by).await?;

@@ -54,9 +54,9 @@ impl Caller {
     }
 
     fn source_view(&self, moment: &Moment, id: &Text, entry: &Entry<Source>) -> SourceView {
-        let (enabled, has_secret) = (moment.registry.is_receiving(entry), entry.credentials.is_some());
+        let (is_receiving, has_secret) = (moment.registry.is_receiving(entry), entry.credentials.is_some());
         let why_not = if entry.settings.enabled && !has_secret { "no_secret" } else { "disabled" };
-        let heading = Heading::new(id, entry, (!enabled).then_some(why_not));
+        let heading = Heading::new(id, entry, (!is_receiving).then_some(why_not));
         let is_queue = entry.settings.broker().is_some();
         let provider = match entry.settings.provider.as_str() {
             // The three that it chooses from are trusted alike.
@@ -68,7 +68,8 @@ impl Caller {
         });
         SourceView {
             heading,
-            settings: Source { enabled, ..entry.settings.clone() },
+            // One that only lacks its secret must start when it is put back with one.
+            settings: Source { enabled: entry.settings.enabled && entry.withdrawn.is_none(), ..entry.settings.clone() },
             family: if is_queue { Family::Queue } else { Family::Webhook },
             trust_mode: if is_queue { Some(TrustMode::Queue.word()) } else { trust.map(|trust| trust.word()) },
             takes_secret: provider.is_none_or(Provider::takes_secret),
@@ -118,7 +119,8 @@ pub async fn put_source(caller: Caller, Path(id): Path<Text>, input: Input) -> A
     }
     caller.need(Right::Own)?;
 
-    let mut settings: Source = input.settings()?;
+    let (replaces, source_id) = (existing.as_ref().map(|source| source.version), id.clone());
+    let mut settings: Source = input.replacement(&id, replaces)?;
     if !settings.shared && settings.tenant.is_none() {
         let by_name = registry.tenants.contains_key(&named_for).then_some(named_for);
         settings.tenant = caller.tenant.clone().or(by_name).or_else(|| existing.as_ref()?.settings.owner().cloned());
@@ -137,7 +139,6 @@ pub async fn put_source(caller: Caller, Path(id): Path<Text>, input: Input) -> A
         "a tenant's own endpoint has the provider `auto`",
     )?;
 
-    let (replaces, source_id) = (existing.as_ref().map(|source| source.version), id.clone());
     let prepared = caller.query(move |gateway| {
         let kept = existing.map(|source| gateway.kept_credentials(&source)).transpose()?.flatten();
         Ok(Prepared::source(&source_id, settings, &Resolver::NONE, kept.as_deref())?)

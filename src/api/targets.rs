@@ -122,11 +122,11 @@ pub async fn get_target(
 )]
 pub async fn put_target(caller: Caller, Path(within): Path<Within>, input: Input) -> Answer<Stored<TargetView>> {
     let existing = caller.reach_tenant(Right::Steer, &within.tenant)?.targets.get(&within.id).cloned();
-    let mut settings: Target = input.settings()?;
+    let (replaces, id) = (existing.as_ref().map(|target| target.version), within.id.clone());
+    let mut settings: Target = input.replacement(&id, replaces)?;
     within.claim(&mut settings.tenant)?;
     caller.need_operator_for(settings.allow_private, "set allow_private")?;
     caller.need_operator_for(settings.api_base.is_some(), "set api_base")?;
-    let (replaces, id) = (existing.as_ref().map(|target| target.version), within.id.clone());
     let prepared = caller.query(move |gateway| {
         let kept = existing.map(|target| gateway.kept_credentials(&target)).transpose()?.flatten();
         Ok(Prepared::target(&id, settings, &Resolver::NONE, kept.as_deref())?)

@@ -59,7 +59,7 @@ pub async fn get_tenant(caller: Caller, Path(id): Path<Text>, parameters: Parame
 pub async fn put_tenant(caller: Caller, Path(id): Path<Text>, input: Input) -> Answer<Stored<TenantView>> {
     caller.scope(Right::Operate, Some(id.clone()))?;
     let replaces = caller.gateway.registry().tenants.get(&id).map(|state| state.entry.version);
-    caller.gateway.save(Prepared::tenant(&id, input.settings()?)?, replaces, &caller.by).await?;
+    caller.gateway.save(Prepared::tenant(&id, input.replacement(&id, replaces)?)?, replaces, &caller.by).await?;
     Ok(stored(replaces, Json(view(&id, &*caller.reach_tenant(Right::Read, &id)?))))
 }
 

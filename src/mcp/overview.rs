@@ -31,6 +31,7 @@ struct Settings {
     family: String,
     /// `signed`, `token`, `open` or `queue`.
     trust_mode: Option<String>,
+    /// Whether it takes requests.
     enabled: bool,
     /// `active`, or why it is not enabled.
     state: String,
@@ -61,7 +62,8 @@ impl From<SourceView> for Source {
             (true, true) => "configured",
             (true, false) => "missing",
         };
-        Self { source: view.id, settings: view.settings, secret_status }
+        let enabled = view.settings.state == "active";
+        Self { source: view.id, settings: Settings { enabled, ..view.settings }, secret_status }
     }
 }
 

@@ -149,9 +149,8 @@ export async function source({ id }) {
     const trust = provider === object?.provider ? object?.trust_mode : expected;
     fill(setup, own && notice("plain", trustBadge(trust), " ", prose(own.setup)));
   };
-  // A source that only lacks its secret reads as not enabled, and should start once it has one.
   const values = object
-    ? { ...object, warning: undefined, enabled: object.enabled || object.state === "no_secret" }
+    ? { ...object, warning: undefined }
     : { id: tenant && `${tenant}.`, tenant, provider: "github", enabled: true };
   changed(values);
   const [fields, deleting] = [await fieldsOf(providers, object), "Its URL stops working. Its deliveries stay."];
