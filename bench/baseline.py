@@ -34,7 +34,7 @@ def postgres_program(name: str) -> Path:
 
 
 def install(folder: Path) -> None:
-    for name in ("baseline.js", "package.json", ".npmrc"):
+    for name in ("baseline.js", "pages.js", "package.json", ".npmrc"):
         shutil.copy(BENCH / name, folder)
     output_of(["npm", "install", "--omit=dev", "--ignore-scripts", "--no-audit", "--prefer-offline"], cwd=folder)
 

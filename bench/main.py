@@ -1,6 +1,6 @@
 """Measures hookledger beside a Node and PostgreSQL receiver, and prints Markdown.
 
-Needs Linux, wrk, Node, PostgreSQL and a C compiler. Data goes under TMPDIR, which must be on a real disk.
+Needs Linux, wrk, Node, PostgreSQL, Chromium and a C compiler. Data goes under TMPDIR, which must be on a real disk.
 The exit status is 1 if a request failed or a delivery went missing, but not for a goal that was missed.
 """
 
@@ -16,10 +16,12 @@ from http.client import HTTPException
 from pathlib import Path
 
 import report
+import stores
 from plan import QUICK, Plan, Sizes
 from rows import (
     chat,
     console,
+    everywhere,
     features,
     forwarding,
     full,
@@ -35,7 +37,7 @@ from rows import (
 )
 from system import BENCH, BenchError, output_of, require, temporary_folder
 
-ROWS: dict[str, Callable[[Plan], Iterator[report.Result | report.Timing]]] = {
+ROWS: dict[str, Callable[[Plan], Iterator[report.Line]]] = {
     "ingest": ingest.varied_bodies,
     "small": ingest.small_bodies,
     "slow-sync": ingest.slow_syncs,
@@ -66,6 +68,7 @@ ROWS: dict[str, Callable[[Plan], Iterator[report.Result | report.Timing]]] = {
     "console": console.pages,
     "live-views": console.live_views,
     "features": features.timings,
+    "everywhere": everywhere.timings,
 }
 ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 ADJUSTABLE = {
@@ -106,7 +109,8 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def build_release() -> Path:
-    built = subprocess.run(["cargo", "build", "--release", "--bin", "hookledger"], cwd=BENCH.parent, check=False)
+    programs = ["--workspace", "--bin", "hookledger", "--bin", stores.STAND_IN]
+    built = subprocess.run(["cargo", "build", "--release", *programs], cwd=BENCH.parent, check=False)
     require(built.returncode == 0, "the build failed")
     workspace = json.loads(output_of(["cargo", "metadata", "--no-deps", "--format-version=1"], cwd=BENCH.parent))
     return Path(workspace["target_directory"], "release", "hookledger")
@@ -114,7 +118,7 @@ def build_release() -> Path:
 
 def measure(plan: Plan, names: list[str]) -> list[str]:
     """Prints the report and returns the rows that failed, which do not stop the others."""
-    lines: list[report.Result | report.Timing] = []
+    lines: list[report.Line] = []
     failed = []
     for name in names:
         print(f"{name}:", file=sys.stderr)
@@ -122,7 +126,7 @@ def measure(plan: Plan, names: list[str]) -> list[str]:
         try:
             for line in ROWS[name](plan):
                 lines.append(line)
-        except (BenchError, OSError, HTTPException, subprocess.TimeoutExpired) as error:
+        except (BenchError, OSError, HTTPException, subprocess.SubprocessError) as error:
             print(f"  FAILED: {error}", file=sys.stderr)
             lines.append(report.Result(f"`{name}`", "", "failed", is_met=False))
             failed.append(name)

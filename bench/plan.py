@@ -60,12 +60,13 @@ class Plan:
             return ledger.fill(running, self.sizes.fill, self.sizes.seconds)
 
     @cached_property
-    def _installed_baseline(self) -> Path:
+    def node_scripts(self) -> Path:
+        """The folder in which they are installed with their packages."""
         baseline.install(self.scratch)
         return self.scratch
 
     def empty_baseline(self, environment: Environment | None = None) -> AbstractContextManager[baseline.Baseline]:
-        return baseline.serving(self._installed_baseline, environment or {})
+        return baseline.serving(self.node_scripts, environment or {})
 
     def alternate(self, *contenders: Callable[[], Figures]) -> list[Figures]:
         """Runs each in turn, round after round, so that a noisy spell hits all alike. Returns the medians of each."""

@@ -4,7 +4,7 @@ import math
 import os
 import platform
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +27,15 @@ class Result:
 class Timing:
     feature: str
     figure: str
+
+
+@dataclass(frozen=True)
+class Comparison:
+    feature: str
+    by_store: Mapping[str, str]
+
+
+Line = Result | Timing | Comparison
 
 
 def percentile(values: Sequence[float], percent: int) -> float:
@@ -73,7 +82,7 @@ def _setting(plan: Plan) -> str:
     )
 
 
-def render(plan: Plan, lines: Sequence[Result | Timing]) -> str:
+def render(plan: Plan, lines: Sequence[Line]) -> str:
     verdicts = {True: "yes", False: "**no**", None: ""}
     results = [
         (line.measure, line.goal, line.hookledger, line.baseline, verdicts[line.is_met])
@@ -82,4 +91,7 @@ def render(plan: Plan, lines: Sequence[Result | Timing]) -> str:
     ]
     timings = [(line.feature, line.figure) for line in lines if isinstance(line, Timing)]
     goals = _table(("Measure", "Goal", "hookledger", "Baseline", "Met"), results)
-    return "\n\n".join(filter(None, (goals, _table(("Feature", "hookledger"), timings), _setting(plan))))
+    compared = [line for line in lines if isinstance(line, Comparison)]
+    heading = ["Milliseconds, small / large", *(compared[0].by_store if compared else ())]
+    stores = _table(heading, ((line.feature, *line.by_store.values()) for line in compared))
+    return "\n\n".join(filter(None, (goals, _table(("Feature", "hookledger"), timings), stores, _setting(plan))))

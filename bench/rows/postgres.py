@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
-import baseline
 import payloads
+import stores
 from gateway import Gateway
 from load import CONNECTIONS, Load
 from plan import Figures, Plan
 from report import Result, at_most, faster
 from rows.ingest import of_baseline
-from system import LOOPBACK, seconds_for, unused_ports, wait_until
+from system import seconds_for, wait_until
 
 NODES = 3
 
@@ -19,9 +19,7 @@ NODES = 3
 @contextmanager
 def _nodes(plan: Plan, count: int) -> Iterator[list[Gateway]]:
     """The first is on duty."""
-    [port] = unused_ports(1)
-    store = {"HOOKLEDGER_STORE": f"postgres://postgres@{LOOPBACK}:{port}/postgres"}
-    with baseline.postgres(port, {}), plan.empty_gateway(store) as first, ExitStack() as others:
+    with stores.postgres() as store, plan.empty_gateway(store) as first, ExitStack() as others:
         joining = {**store, "HOOKLEDGER_KEYS": str(first.home / "hookledger-keys")}
         yield [first, *(others.enter_context(plan.empty_gateway(joining)) for _ in range(count - 1))]
 
