@@ -39,7 +39,7 @@ pub async fn handle(node: Arc<Node>, request: Request<Incoming>, peer: SocketAdd
         Some(rest) if rest.starts_with('/') => Some(rest[1..].to_ascii_lowercase().into()),
         _ => return Problem::new(404, "not_found", "webhooks go to /webhook or /webhook/{source}").into_response(),
     };
-    let gateway = match node.gateway().await {
+    let gateway = match node.gateway_for_webhook().await {
         Ok(gateway) => gateway,
         Err(problem) => return problem.into_response(),
     };

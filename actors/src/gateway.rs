@@ -84,11 +84,15 @@ impl Gateway {
         Ok(gateway)
     }
 
-    /// Lets tries in progress end, records what is only counted so far, and stops the actors.
-    pub async fn stop(self: &Arc<Self>) -> Result<()> {
+    /// Begins no more tries or reads of a broker, and lets those in progress end. Webhooks are still taken.
+    pub async fn drain(&self) {
         drop(
             tokio::time::timeout(DRAIN_TIME, async { tokio::join!(self.dispatch.drain(), self.queues.drain()) }).await,
         );
+    }
+
+    /// Records what is only counted so far, and stops the actors. It cuts short what [`Self::drain`] has not ended.
+    pub async fn stop(self: &Arc<Self>) -> Result<()> {
         let last_appends = async {
             self.record_floods(true).await;
             self.journal.flush().await;

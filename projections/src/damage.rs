@@ -29,6 +29,11 @@ impl DamageNote {
 }
 
 impl Error {
+    /// Another process has them open, such as one that has closed the log and not yet ended.
+    pub fn is_locked(&self) -> bool {
+        matches!(self, Self::Sightings(fjall::Error::Locked))
+    }
+
     /// As against a fault that may pass, such as a full disk.
     pub fn is_damage(&self) -> bool {
         use fjall::LsmError;
@@ -38,13 +43,13 @@ impl Error {
                 matches!(error.sqlite_error_code(), None | Some(DatabaseCorrupt | NotADatabase | Unknown))
             }
             Self::Sightings(error) => {
-                use fjall::Error::{Io, Poisoned, Storage};
+                use fjall::Error::{Io, Locked, Poisoned, Storage};
                 // A file that is missing or cut short will stay so.
                 let is_lasting =
                     |kind| matches!(kind, ErrorKind::NotFound | ErrorKind::UnexpectedEof | ErrorKind::InvalidData);
                 match error {
                     Io(error) | Storage(LsmError::Io(error)) => is_lasting(error.kind()),
-                    other => !matches!(other, Poisoned),
+                    other => !matches!(other, Locked | Poisoned),
                 }
             }
             Self::Io(_) => false,

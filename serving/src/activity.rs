@@ -30,8 +30,6 @@ enum Phase {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Action {
     Close,
-    /// Finish the request in progress and take no other.
-    WindDown,
     /// Answer 408 if part of a head is waiting.
     CheckHead,
 }
@@ -56,8 +54,7 @@ struct State {
     write_blocked_since: Option<Instant>,
     /// The stall for which the listener wants the connection closed.
     evicted_for: Option<Instant>,
-    shutting_down: bool,
-    winding_down: bool,
+    shutting_down_since: Option<Instant>,
     waker: Waker,
 }
 
@@ -82,6 +79,9 @@ impl State {
         let (from, time, action) = match (self.write_blocked_since, self.phase) {
             (_, Phase::Lingering) => (self.since, LINGER_SILENCE, Action::Close),
             (Some(blocked), _) => (blocked, limits.write_time, Action::Close),
+            (None, Phase::Idle | Phase::Answered) if let Some(begun) = self.shutting_down_since => {
+                (self.since.max(begun), limits.last_idle_time, Action::Close)
+            }
             (None, Phase::Idle) => (self.since, limits.idle_time, Action::Close),
             (None, Phase::Head) => (self.since, limits.head_time, Action::CheckHead),
             (None, Phase::Answered) => (self.since, limits.head_time.min(limits.idle_time), Action::CheckHead),
@@ -101,8 +101,7 @@ impl Activity {
             read_blocked: false,
             write_blocked_since: None,
             evicted_for: None,
-            shutting_down: false,
-            winding_down: false,
+            shutting_down_since: None,
             waker: Waker::noop().clone(),
         })))
     }
@@ -161,7 +160,7 @@ impl Activity {
 
     pub(crate) fn shut_down(&self) {
         let mut state = self.0.lock();
-        state.shutting_down = true;
+        state.shutting_down_since = Some(Instant::now());
         state.waker.wake_by_ref();
     }
 
@@ -171,14 +170,6 @@ impl Activity {
         state.waker.clone_from(waker);
         if state.evicted_for.take().is_some_and(|since| state.stalled_since() == Some(since)) {
             return Next::Now(Action::Close);
-        }
-        if state.shutting_down && state.phase != Phase::Lingering {
-            if state.phase != Phase::Request && state.write_blocked_since.is_none() {
-                return Next::Now(Action::Close);
-            }
-            if !std::mem::replace(&mut state.winding_down, true) {
-                return Next::Now(Action::WindDown);
-            }
         }
         state.deadline(limits).map_or(Next::Nothing, |(deadline, action)| Next::At(deadline, action))
     }
@@ -191,6 +182,13 @@ pub(crate) fn begins_head(bytes: &[u8]) -> bool {
 
 /// A request is in progress until this is dropped.
 pub(crate) struct InProgress(Activity);
+
+impl InProgress {
+    /// Whether the connection is to take no request after this one.
+    pub(crate) fn is_last(&self) -> bool {
+        self.0.0.lock().shutting_down_since.is_some()
+    }
+}
 
 impl Drop for InProgress {
     fn drop(&mut self) {

@@ -8,7 +8,8 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use http::{Request, Response};
+use http::header::CONNECTION;
+use http::{HeaderValue, Request, Response};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use hyper::server::conn::http1;
@@ -43,18 +44,13 @@ where
     builder.max_header_size(limits.head_bytes).max_buf_size(limits.head_bytes.max(READ_BUFFER_BYTES));
     loop {
         let mut connection = builder.serve_connection(TokioIo::new(socket), &service);
-        let action = poll_fn(|context| {
-            while Pin::new(&mut connection).poll(context).is_pending() {
-                match ready!(watch.poll_action(context)) {
-                    Action::WindDown => Pin::new(&mut connection).graceful_shutdown(),
-                    action => return Poll::Ready(Some(action)),
-                }
-            }
-            Poll::Ready(None)
+        let action = poll_fn(|context| match Pin::new(&mut connection).poll(context) {
+            Poll::Ready(_) => Poll::Ready(None),
+            Poll::Pending => watch.poll_action(context).map(Some),
         });
         match action.await {
             Some(Action::CheckHead) => {}
-            Some(_) => return,
+            Some(Action::Close) => return,
             None => {
                 let socket = connection.into_parts().io.into_inner();
                 return watch.linger(socket, b"").await;
@@ -81,7 +77,10 @@ where
     B: Body<Data = Bytes>,
     B::Error: Into<BoxError>,
 {
-    let response = response.await;
+    let mut response = response.await;
+    if in_progress.is_last() {
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    }
     // A refusal often leaves the request's body unread. Given a turn before the head is written, hyper either skips
     // that body or says `Connection: close`, where it would otherwise close unannounced.
     if !response.status().is_success() {

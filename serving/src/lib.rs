@@ -7,6 +7,7 @@ mod connection;
 mod limits;
 mod listener;
 mod share;
+mod shutdown;
 mod socket;
 
 pub use address::client_address;
@@ -14,3 +15,4 @@ pub use body::{BodyBudget, BodyError};
 pub use limits::{BodyLimits, ConnectionLimits};
 pub use listener::{bind, serve};
 pub use share::Room;
+pub use shutdown::Shutdown;

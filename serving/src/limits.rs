@@ -9,6 +9,8 @@ pub struct ConnectionLimits {
     /// From a head's first byte to its last. Past it, 408.
     pub head_time: Duration,
     pub idle_time: Duration,
+    /// The same once a shutdown has begun. Closing a connection that is in use would lose the request on its way.
+    pub last_idle_time: Duration,
     /// How long a client may take none of an answer that is waiting for it.
     pub write_time: Duration,
     /// How long the rest of an upload is read and discarded, so that an early answer is not lost to a reset.
@@ -24,6 +26,7 @@ impl Default for ConnectionLimits {
             head_time: Duration::from_secs(10),
             // Load balancers keep an idle connection for up to 10 minutes, and must be the ones to close it.
             idle_time: Duration::from_secs(11 * 60),
+            last_idle_time: Duration::from_secs(2),
             write_time: Duration::from_secs(60),
             linger_time: Duration::from_secs(30),
             connections: 10_000,

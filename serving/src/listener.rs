@@ -12,12 +12,11 @@ use rustix::io::Errno;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::{Id, JoinSet};
 use tokio::time::{Instant, sleep};
-use tokio_util::sync::CancellationToken;
 
-use crate::ConnectionLimits;
 use crate::activity::Activity;
 use crate::connection::{self, BoxError};
 use crate::socket::Socket;
+use crate::{ConnectionLimits, Shutdown};
 
 /// The kernel cuts this to its own maximum.
 const BACKLOG: u32 = 65_535;
@@ -34,29 +33,45 @@ pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     socket.listen(BACKLOG)
 }
 
-/// Runs HTTP/1 on the listener until `shutdown`, then stops accepting, lets requests in progress finish, closes idle
-/// connections, and returns. Dropping the future closes every connection.
+/// Runs HTTP/1 on the listener until `shutdown` is closed and the last connection has ended. Dropping the future closes
+/// every connection.
 ///
 /// A client that has hung up looks like one that has half-closed until something is written to it. So a response with
-/// no end of its own must send something now and then, and must end at `shutdown`.
-pub async fn serve<H, F, B>(listener: TcpListener, limits: ConnectionLimits, shutdown: CancellationToken, handler: H)
+/// no end of its own must send something now and then, and must end when the shutdown begins.
+pub async fn serve<H, F, B>(listener: TcpListener, limits: ConnectionLimits, shutdown: Shutdown, handler: H)
 where
     H: Fn(Request<Incoming>, SocketAddr) -> F + Clone + Send + Sync + 'static,
     F: Future<Output = Response<B>> + Send + 'static,
     B: Body<Data = Bytes> + Send + 'static,
     B::Error: Into<BoxError>,
 {
-    let mut open = Connections::default();
-    while let Some((stream, peer)) = shutdown.run_until_cancelled(open.admit(&listener, limits.connections)).await {
+    let (mut open, mut has_begun) = (Connections::default(), false);
+    loop {
+        let (stream, peer) = tokio::select! {
+            biased;
+            () = shutdown.begun.cancelled(), if !has_begun => {
+                has_begun = true;
+                open.activities.values().for_each(Activity::shut_down);
+                continue;
+            }
+            () = shutdown.closed.cancelled(), if has_begun => break,
+            accepted = open.accept(&listener) => accepted,
+        };
+        // No other process can take it now, so at the close it is served past the limit.
+        shutdown.closed.run_until_cancelled(open.make_room(limits.connections)).await;
         // This fails only on a connection that is already broken, which its first read will find.
         let _ = stream.set_nodelay(true);
         let activity = Activity::new();
-        let socket = Socket { stream, activity: activity.clone() };
-        let task = open.tasks.spawn(connection::run(socket, peer, limits, handler.clone()));
+        let served = connection::run(Socket { stream, activity: activity.clone() }, peer, limits, handler.clone());
+        let task = if has_begun {
+            activity.shut_down();
+            open.tasks.spawn(served)
+        } else {
+            open.tasks.spawn(shutdown.earlier.track_future(served))
+        };
         open.activities.insert(task.id(), activity);
     }
     drop(listener);
-    open.activities.values().for_each(Activity::shut_down);
     while open.reap().await.is_some() {}
 }
 
@@ -70,22 +85,24 @@ struct Connections {
 }
 
 impl Connections {
-    async fn admit(&mut self, listener: &TcpListener, limit: usize) -> (TcpStream, SocketAddr) {
-        let accepted = loop {
+    async fn accept(&mut self, listener: &TcpListener) -> (TcpStream, SocketAddr) {
+        loop {
             tokio::select! {
                 biased;
                 Some(()) = self.reap() => {}
                 accepted = listener.accept() => match accepted {
-                    Ok(accepted) => break accepted,
+                    Ok(accepted) => return accepted,
                     Err(error) => self.recover(error).await,
                 },
             }
-        };
+        }
+    }
+
+    async fn make_room(&mut self, limit: usize) {
         while self.activities.len() >= limit.max(1) {
             self.warn("the limit on connections is reached");
             self.make_way().await;
         }
-        accepted
     }
 
     /// Forgets the next connection to end, whether by a panic or not. `None` when there is none open.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use hookledger_serving::{BodyBudget, BodyError, BodyLimits, ConnectionLimits, bind, serve};
+use hookledger_serving::{BodyBudget, BodyError, BodyLimits, ConnectionLimits, Shutdown, bind, serve};
 use http::{Request, Response};
 use http_body_util::Full;
 use hyper::body::Incoming;
@@ -14,7 +14,6 @@ use tokio::net::TcpStream;
 use tokio::sync::{Notify, Semaphore};
 use tokio::task::JoinHandle;
 use tokio::time::{pause, resume, sleep};
-use tokio_util::sync::CancellationToken;
 
 const MAX_BODY: usize = 2 << 20;
 const GET: &str = "GET / HTTP/1.1\r\n\r\n";
@@ -52,7 +51,7 @@ impl Handler {
 struct Server {
     address: SocketAddr,
     handler: Arc<Handler>,
-    shutdown: CancellationToken,
+    shutdown: Shutdown,
     task: JoinHandle<()>,
 }
 
@@ -63,7 +62,7 @@ impl Server {
 
     fn with(limits: ConnectionLimits) -> Server {
         let listener = bind("127.0.0.1:0".parse().unwrap()).unwrap();
-        let (address, shutdown) = (listener.local_addr().unwrap(), CancellationToken::new());
+        let (address, shutdown) = (listener.local_addr().unwrap(), Shutdown::default());
         let budget = BodyBudget::new(BodyLimits::default());
         let handler = Arc::new(Handler { budget, entered: Semaphore::new(0), release: Notify::new() });
         let shared = Arc::clone(&handler);
@@ -310,20 +309,49 @@ async fn a_panic_ends_only_its_connection() {
     assert_eq!(other.status().await, 200);
 }
 
+/// Under which only [`pass`] makes a connection idle for long enough.
+fn patient_server() -> Server {
+    Server::with(ConnectionLimits { last_idle_time: Duration::from_secs(100), ..ConnectionLimits::default() })
+}
+
 #[tokio::test]
-async fn shutdown_finishes_requests_and_closes_the_rest() {
-    let server = Server::start();
-    let (mut idle, mut uploading) = (server.open(GET).await, server.open(&post("/", 4, "ha")).await);
-    assert_eq!(idle.status().await, 200);
-    let (mut unused, mut held) = (server.open("").await, server.hold().await);
-    server.shutdown.cancel();
+async fn at_a_shutdown_each_connection_gets_one_more_answer_unless_it_stays_idle() {
+    let server = patient_server();
+    let (mut kept, mut idle) = (server.open(GET).await, server.open(GET).await);
+    assert_eq!((kept.status().await, idle.status().await), (200, 200));
+    let (fresh, mut unused) = (server.open("").await, server.open("").await);
+    pass(600).await;
+    let (half_head, uploading) = (server.open("GET / HT").await, server.open(&post("/", 4, "ha")).await);
+    let mut held = server.hold().await;
+    server.shutdown.close();
+    pass(1).await;
+    for (mut client, rest) in [(kept, GET), (fresh, GET), (half_head, "TP/1.1\r\n\r\n"), (uploading, "lf")] {
+        client.send(rest).await;
+        let (head, _) = client.answer().await;
+        assert!(head.contains("200") && head.contains("connection: close"), "{head}");
+        assert!(client.is_closed_silently().await);
+    }
+    pass(100).await;
     assert!(idle.is_closed_silently().await && unused.is_closed_silently().await);
-    uploading.send("lf").await;
-    let (head, body) = uploading.answer().await;
-    assert!(head.contains("connection: close") && body == "half");
     assert!(!server.task.is_finished());
     server.handler.release.notify_waiters();
     assert_eq!(held.status().await, 200);
-    drop((held, uploading));
+    drop(held);
     server.task.await.unwrap();
+}
+
+#[tokio::test]
+async fn new_connections_are_served_while_earlier_ones_end() {
+    let server = patient_server();
+    let mut earlier = server.open(&post("/", 4, "ha")).await;
+    assert_eq!(server.open(GET).await.status().await, 200);
+    server.shutdown.begin();
+    let shutdown = server.shutdown.clone();
+    let ended = tokio::spawn(async move { shutdown.earlier_connections_ended().await });
+    let _later = server.hold().await;
+    assert!(server.open(GET).await.answer().await.0.contains("connection: close"));
+    assert!(!ended.is_finished());
+    assert_eq!(earlier.ask("lf").await, 200);
+    drop(earlier);
+    ended.await.unwrap();
 }

@@ -3,11 +3,10 @@
 use std::fs::File;
 use std::os::fd::AsRawFd;
 
-use hookledger_serving::{ConnectionLimits, bind, serve};
+use hookledger_serving::{ConnectionLimits, Shutdown, bind, serve};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio_util::sync::CancellationToken;
 
 #[tokio::test]
 async fn out_of_descriptors_idle_connections_make_way() {
@@ -19,7 +18,7 @@ async fn out_of_descriptors_idle_connections_make_way() {
     let first_free = File::open("/dev/null").unwrap().as_raw_fd() as u64;
     setrlimit(Resource::Nofile, Rlimit { current: Some(first_free + 4), ..getrlimit(Resource::Nofile) }).unwrap();
     let handler = |_, _| async { http::Response::new(String::new()) };
-    tokio::spawn(serve(listener, ConnectionLimits::default(), CancellationToken::new(), handler));
+    tokio::spawn(serve(listener, ConnectionLimits::default(), Shutdown::default(), handler));
 
     let mut status = [0; 12];
     clients[7].write_all(b"GET / HTTP/1.1\r\n\r\n").await.unwrap();

@@ -2,6 +2,8 @@
 
 mod alerts;
 mod compose;
+mod systemd;
+mod upgrading;
 
 use std::path::{Path, PathBuf};
 

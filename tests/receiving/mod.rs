@@ -11,4 +11,5 @@ mod querying;
 mod real_payloads;
 pub mod senders;
 mod starting;
+mod syncing;
 mod trust;

@@ -208,7 +208,6 @@ fn sigterm_fails_readyz_and_then_drains() {
     wait_for("/readyz to fail", || probe("/readyz") == 503);
     assert_eq!(probe("/healthz"), 200);
     send(&gateway, "open", "meanwhile", b"").expect(202);
-    wait_for("the listener to close", || Connection::open(gateway.ingress).is_err());
     upload.0.get_mut().write_all(b"st").unwrap();
     let id = upload.read_reply().unwrap().expect(202).id();
     drop(upload);

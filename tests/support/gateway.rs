@@ -88,8 +88,14 @@ impl Gateway {
 
     /// The binary, to be run in the gateway's folder and pointed at it.
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_hookledger"));
-        command.args(arguments).current_dir(self.home.path()).env_clear().stdin(Stdio::null());
+        self.command_under(&[], arguments)
+    }
+
+    /// The same, run by a program that ends by becoming it, such as `prlimit`.
+    pub fn command_under(&self, wrapper: &[&str], arguments: &[&str]) -> Command {
+        let words = [wrapper, &[env!("CARGO_BIN_EXE_hookledger")], arguments].concat();
+        let mut command = Command::new(words[0]);
+        command.args(&words[1..]).current_dir(self.home.path()).env_clear().stdin(Stdio::null());
         command
             .env("HOOKLEDGER_URL", format!("http://{}", self.admin))
             .envs(super::database::s3_variables())
@@ -116,10 +122,17 @@ impl Gateway {
 
     /// Starts the process, and does not wait for it.
     pub fn launch(&mut self) {
+        self.launch_under(&[], |_| {});
+    }
+
+    /// `adjust` has the last word on the command.
+    pub fn launch_under(&mut self, wrapper: &[&str], adjust: impl FnOnce(&mut Command)) {
         self.kill();
         self.printed_before = self.log().len();
         let log = File::options().append(true).create(true).open(self.path("server.log")).unwrap();
-        self.process = Some(self.command(&["serve"]).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap());
+        let mut command = self.command_under(wrapper, &["serve"]);
+        adjust(command.stdout(log.try_clone().unwrap()).stderr(log));
+        self.process = Some(command.spawn().unwrap());
     }
 
     #[track_caller]

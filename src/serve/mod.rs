@@ -1,39 +1,46 @@
 //! `hookledger serve`: from opening the ledger to a drained stop.
 
-use std::net::{SocketAddr, ToSocketAddrs};
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+mod banner;
+mod opening;
+mod sockets;
 
-use anyhow::{Context, anyhow, ensure};
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use anyhow::{anyhow, ensure};
 use arc_swap::ArcSwap;
 use axum::response::{IntoResponse, Response};
-use hookledger_actors::clock;
-use hookledger_actors::configuration::{Hidden, token_hash};
+use hookledger_actors::configuration::token_hash;
 use hookledger_actors::keys::Keeper;
 use hookledger_actors::people::SETUP_LINK_TIME;
-use hookledger_actors::{Error, Gateway, Ledger, OpenError, SYSTEM};
+use hookledger_actors::{Error, Gateway, SYSTEM, clock};
 use hookledger_schemas::event::{Data, TornTailSetAside};
 use hookledger_schemas::{Digest, Span};
-use hookledger_serving::{BodyBudget, BodyLimits, ConnectionLimits};
-use hookledger_store::{AppendError, SealError, Store, StoreError};
+use hookledger_serving::{BodyBudget, BodyLimits};
+use hookledger_store::Store;
 use http::Method;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use sd_notify::NotifyState;
 use secrecy::ExposeSecret;
-use tokio::net::TcpListener;
+use sockets::{Listening, Sockets};
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::{Config, ConfigArgument, Site};
 use crate::folders::{self, Folders, Opened};
 use crate::problem::Problem;
-use crate::{api, auth, ingress, telemetry};
+use crate::{auth, telemetry};
 
-/// A request that comes during the start waits for it this long: GitHub allows ten seconds and never retries.
+/// A request that comes during the start waits for it this long, and then gets a 503.
 const START_WAIT: Duration = Duration::from_secs(8);
-/// How long a stop waits for requests in progress.
+/// A webhook waits on while the start makes headway, but not until its signed time, good for five minutes, is stale.
+const WEBHOOK_START_WAIT: Duration = Duration::from_secs(4 * 60);
+/// How long a stop waits for the connections that were open when it began. New ones are served meanwhile.
 const REQUEST_DRAIN: Duration = Duration::from_secs(10);
-const STORE_RETRY: Duration = Duration::from_secs(1);
-const ADMIN_CONNECTIONS: usize = 2000;
+/// How long it then waits for those new ones. Nobody accepts meanwhile, and GitHub gives up after ten seconds.
+const LAST_REQUESTS: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -69,6 +76,8 @@ fn node_url(text: &str) -> anyhow::Result<String> {
 pub struct Node {
     gateway: OnceLock<Arc<Gateway>>,
     started: CancellationToken,
+    /// Whether the start is waiting for a database.
+    is_store_away: AtomicBool,
     /// Cancelled when a stop has been asked for. Streams and long polls end then.
     pub stopping: CancellationToken,
     pub site: ArcSwap<Site>,
@@ -84,9 +93,23 @@ pub struct Node {
 impl Node {
     pub async fn gateway(&self) -> Result<&Arc<Gateway>, Problem> {
         if self.gateway.get().is_none() {
-            drop(tokio::time::timeout(START_WAIT, self.started.cancelled()).await);
+            drop(timeout(START_WAIT, self.started.cancelled()).await);
         }
         self.gateway.get().ok_or_else(|| Problem::unavailable("the gateway is starting"))
+    }
+
+    /// GitHub never retries, so its webhook is better stored late, after it has hung up, than refused.
+    pub async fn gateway_for_webhook(&self) -> Result<&Arc<Gateway>, Problem> {
+        if let Some(gateway) = self.gateway.get() {
+            return Ok(gateway);
+        }
+        let began = Instant::now();
+        loop {
+            let gateway = self.gateway().await;
+            if gateway.is_ok() || self.is_store_away.load(Ordering::Relaxed) || began.elapsed() >= WEBHOOK_START_WAIT {
+                return gateway;
+            }
+        }
     }
 
     pub fn started_gateway(&self) -> Option<&Arc<Gateway>> {
@@ -141,28 +164,26 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let hang_up = signal(SignalKind::hangup())?;
     telemetry::start_logs()?;
     let config = options.config.load()?;
+    let sockets = Sockets::take_or_bind(options.ingress, options.admin)?;
     let traces = telemetry::start_traces()?;
 
-    let bind = |address, name| {
-        hookledger_serving::bind(address).with_context(|| format!("cannot listen on {address} (--{name})"))
-    };
-    let (public, admin) = (bind(options.ingress, "ingress")?, bind(options.admin, "admin")?);
-    let (admin_address, closed) = (admin.local_addr()?, CancellationToken::new());
     let node = Arc::new(Node {
         gateway: OnceLock::new(),
         started: CancellationToken::new(),
+        is_store_away: AtomicBool::new(false),
         stopping: CancellationToken::new(),
         site: ArcSwap::default(),
         bodies: BodyBudget::new(BodyLimits::default()),
         keeper: options.folders.keeper(),
         admin_token: OnceLock::new(),
         flows: auth::Limits::default(),
-        ingress: public.local_addr()?,
-        admin: admin_address,
+        ingress: sockets.ingress.local_addr()?,
+        admin: sockets.admin.local_addr()?,
     });
-    let listeners = tokio::spawn(listen(node.clone(), public, admin, closed.clone()));
+    let listening = sockets.listen(&node);
 
-    let (Opened { store, torn_tail, lock: _lock, .. }, ledger) = open_when_there(&options.folders, &config).await?;
+    let (Opened { store, torn_tail, lock: _lock, .. }, ledger) =
+        opening::open_when_there(&node, &listening, &options.folders, &config).await?;
     let admin_token = token_hash(folders::admin_token(&options.folders.keys)?.expose_secret());
     node.admin_token.get_or_init(|| admin_token);
     options.folders.claim_keys(ledger.identity.ledger);
@@ -170,7 +191,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let gateway = Gateway::start(ledger).await?;
     options.folders.publish_checkpoint_key(gateway.checkpoint_key());
     node.keeper.tend(&gateway).await?;
-    introduce(&gateway, options.node_url.clone(), admin_address);
+    introduce(&gateway, options.node_url.clone(), node.admin);
     if let Some(tail) = torn_tail {
         let file = tail.name();
         gateway.record(None, Data::TornTailSetAside(TornTailSetAside { bytes: tail.bytes, file }), SYSTEM).await?;
@@ -184,62 +205,44 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         true => Some(gateway.invite(None, None, clock::now() + SETUP_LINK_TIME, SYSTEM).await?.token),
         false => None,
     };
-    announce(&node, &gateway, &options.folders, setup);
+    banner::announce(&node, &gateway, &options.folders, setup);
     node.gateway.get_or_init(|| gateway.clone());
     node.started.cancel();
+    listening.accept();
+    tell_systemd(NotifyState::Ready);
 
-    let ended = until_stop(&node, &gateway, &store, &options, &mut signals).await;
-    tracing::info!("stopping");
-    node.stopping.cancel();
-    tokio::time::sleep(ended.as_ref().map_or(Duration::ZERO, |delay| *delay)).await;
-    closed.cancel();
-    let drained = async {
-        drop(tokio::time::timeout(REQUEST_DRAIN, listeners).await);
-        if let Err(error) = gateway.stop().await {
-            tracing::warn!(%error, "the next start will fold the log's end again");
-        }
+    // With its journal gone there is nothing to drain into, and a start after a crash is as quick as any.
+    let delay = until_stop(&node, &gateway, &store, &options, &mut signals).await?;
+    let stopped = async {
+        stop(&node, &gateway, listening, delay).await;
         traces.map(|traces| traces.shutdown());
         anyhow::Ok(store.close()?)
     };
-    match ended {
-        // With its journal gone there is nothing to drain into, and a start after a crash is as quick as any.
-        Err(error) => Err(error),
-        Ok(_) => tokio::select! {
-            drained = drained => drained,
-            _ = signals.interrupt.recv() => Err(anyhow!("interrupted before the stop was complete")),
-        },
+    tokio::select! {
+        stopped = stopped => stopped,
+        _ = signals.interrupt.recv() => Err(anyhow!("interrupted before the stop was complete")),
     }
 }
 
-/// A database that is away is waited for, with the probes answering and webhooks getting a 503.
-async fn open_when_there(folders: &Folders, config: &Config) -> anyhow::Result<(Opened, Ledger)> {
-    let open = || {
-        let (opened, environment) = (folders.open()?, Some(config.environment.as_str()));
-        let (store, keyring) = (opened.store.clone(), opened.keyring.clone());
-        let ledger = Ledger::open(store, keyring, &folders.projections(), environment, &mut |_| {});
-        // Whatever the failure was called, it is the store's if that has gone away meanwhile.
-        ledger.is_err().then(|| opened.store.head()).transpose()?;
-        anyhow::Ok((opened, ledger?))
-    };
-    let is_passing = |error: &anyhow::Error| match error.downcast_ref() {
-        Some(OpenError::Store(error) | OpenError::Keys(SealError::Store(error))) => {
-            matches!(error, StoreError::Unavailable(_))
-        }
-        Some(OpenError::Create(AppendError::Unknown(_))) => true,
-        _ => matches!(error.downcast_ref(), Some(StoreError::Unavailable(_))),
-    };
-    for attempt in 1_u64.. {
-        match open() {
-            Err(error) if is_passing(&error) && !folders.is_embedded() => {
-                if attempt.is_power_of_two() {
-                    tracing::error!(error = format!("{error:#}"), attempt, "waiting for the store");
-                }
-                tokio::time::sleep(STORE_RETRY).await;
-            }
-            opened => return opened,
-        }
+/// Whatever may take long is waited for while webhooks are still taken, so that the next process is needed only briefly.
+async fn stop(node: &Node, gateway: &Arc<Gateway>, listening: Listening, delay: Duration) {
+    tracing::info!("stopping");
+    tell_systemd(NotifyState::Stopping);
+    listening.shutdown.begin();
+    node.stopping.cancel();
+    tokio::time::sleep(delay).await;
+    let _ = tokio::join!(timeout(REQUEST_DRAIN, listening.shutdown.earlier_connections_ended()), gateway.drain());
+    drop(timeout(LAST_REQUESTS, listening.close()).await);
+    if let Err(error) = gateway.stop().await {
+        tracing::warn!(%error, "the next start will fold the log's end again");
     }
-    unreachable!("the attempts do not run out")
+}
+
+/// Does nothing unless `NOTIFY_SOCKET` is set.
+fn tell_systemd(state: NotifyState) {
+    if let Err(error) = sd_notify::notify(&[state]) {
+        tracing::warn!(%error, "cannot notify the service manager");
+    }
 }
 
 fn introduce(gateway: &Gateway, node_url: Option<String>, admin: SocketAddr) {
@@ -251,28 +254,6 @@ fn introduce(gateway: &Gateway, node_url: Option<String>, admin: SocketAddr) {
     gateway
         .cluster
         .present(|own| (own.url, own.host) = (Some(node_url.unwrap_or_else(by_address)), host.as_str().into()));
-}
-
-async fn listen(node: Arc<Node>, public: TcpListener, admin: TcpListener, closed: CancellationToken) {
-    // The store, the projections and the targets need descriptors too.
-    let most = getrlimit(Resource::Nofile).maximum;
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
-    let descriptors = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize);
-    let limits = |connections: usize, share: usize| ConnectionLimits {
-        connections: connections.min(descriptors / share),
-        ..Default::default()
-    };
-    let (public_limits, admin_limits) =
-        (limits(ConnectionLimits::default().connections, 2), limits(ADMIN_CONNECTIONS, 8));
-    let api = api::Service::new(node.clone());
-    tokio::join!(
-        hookledger_serving::serve(public, public_limits, closed.clone(), move |request, peer| ingress::handle(
-            node.clone(),
-            request,
-            peer
-        )),
-        hookledger_serving::serve(admin, admin_limits, closed, move |request, _| api.clone().handle(request)),
-    );
 }
 
 /// Puts a configuration in force, whole or not at all.
@@ -331,48 +312,4 @@ async fn until_stop(
             },
         }
     }
-}
-
-fn announce(node: &Node, gateway: &Gateway, folders: &Folders, setup: Option<Hidden>) {
-    const LISTED_SOURCES: usize = 10;
-    let (identity, registry) = (&gateway.ledger.identity, gateway.registry());
-    let whole = |path: &std::path::Path| std::path::absolute(path).unwrap_or(path.into()).display().to_string();
-    let api = node.admin_url();
-    let mut lines = vec![
-        format!("hookledger {} is ready", env!("CARGO_PKG_VERSION")),
-        format!("  ledger    {} ({})", identity.ledger, identity.environment),
-        format!("  data      {}", whole(&folders.data)),
-        format!("  keys      {}", whole(&folders.keys)),
-        "  back up   with `hookledger backup`, and apart from that the keys: no payload opens without them".into(),
-        format!("  API       {api} (token in {})", folders::admin_token_place(&folders.keys)),
-    ];
-    lines.extend(
-        setup.map(|token| format!("  set up    {api}/auth/setup?token={} (once, within an hour)", token.expose())),
-    );
-    let receiving = registry.sources.iter().filter(|(_, source)| registry.is_receiving(source));
-    let (queues, open): (Vec<_>, Vec<_>) = receiving.partition(|(_, source)| source.settings.broker().is_some());
-    lines.extend(queues.iter().map(|(id, source)| {
-        let warning = source.settings.warning().map(|warning| format!(": {warning}")).unwrap_or_default();
-        format!("  queue     {id} ({}){warning}", source.settings.provider)
-    }));
-    let listed = open.iter().take(LISTED_SOURCES);
-    lines.extend(
-        listed.map(|(id, source)| format!("  webhook   {} ({})", node.webhook_url(id), source.settings.provider)),
-    );
-    match open.len() {
-        0 if queues.is_empty() => lines.push(format!(
-            "  webhook   {}: no source yet; set GITHUB_WEBHOOK_SECRET, or run `hookledger init`",
-            node.webhook_url("{source}")
-        )),
-        count if count > LISTED_SOURCES => lines.push(format!("  webhook   and {} more", count - LISTED_SOURCES)),
-        _ => {}
-    }
-    if registry.is_paused {
-        const PAUSED: &str = "sending and retention wait, after a restore or a repair, until `hookledger resume`";
-        lines.push(format!("  PAUSED    {PAUSED}"));
-        tracing::warn!("{PAUSED}");
-    }
-    // A closed standard output is no reason to drop webhooks.
-    drop(std::io::Write::write_all(&mut std::io::stdout(), (lines.join("\n") + "\n").as_bytes()));
-    tracing::info!(ledger = %identity.ledger, ingress = %node.ingress, admin = %node.admin, head = gateway.ledger.projections.head(), "ready");
 }
