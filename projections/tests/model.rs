@@ -112,6 +112,7 @@ impl World {
             payload_size: self.random.u64(..1000),
             sealed: Digest::default(),
             dedup_key,
+            item_keys: Vec::new(),
             key_last_used: None,
             nonce: None,
             signed_at: None,

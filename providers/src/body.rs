@@ -8,7 +8,7 @@ use flate2::bufread::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
 use percent_encoding::percent_decode;
 use serde_json::Value;
 
-use crate::Refusal;
+use crate::{Refusal, multipart};
 
 /// A form with more fields than this is left as it is.
 pub const MAX_FORM_FIELDS: usize = 1000;
@@ -71,10 +71,11 @@ pub(crate) fn is_form(content_type: Option<&str>, body: &[u8]) -> bool {
 }
 
 pub(crate) fn unwrap_form<'a>(content_type: Option<&str>, text: Cow<'a, [u8]>) -> Cow<'a, [u8]> {
-    if !is_form(content_type, &text) {
-        return text;
-    }
-    form_as_json(text.trim_ascii_end()).map_or(text, Cow::Owned)
+    let json = match is_form(content_type, &text) {
+        true => form_as_json(text.trim_ascii_end()),
+        false => content_type.and_then(|content_type| fields_as_json(multipart::fields(content_type, &text)?)),
+    };
+    json.map_or(text, Cow::Owned)
 }
 
 fn form_as_json(form: &[u8]) -> Option<Vec<u8>> {
@@ -86,10 +87,16 @@ fn form_as_json(form: &[u8]) -> Option<Vec<u8>> {
     if form.is_empty() || pairs().nth(MAX_FORM_FIELDS).is_some() {
         return None;
     }
-    let mut fields = BTreeMap::<String, Vec<String>>::new();
-    for pair in pairs() {
+    fields_as_json(pairs().map(|pair| {
         let mut halves = pair.splitn(2, |byte| *byte == b'=').map(|half| to_text(&form_decode(half)));
-        fields.entry(halves.next()?).or_default().push(halves.next().unwrap_or_default());
+        (halves.next().unwrap_or_default(), halves.next().unwrap_or_default())
+    }))
+}
+
+fn fields_as_json(pairs: impl IntoIterator<Item = (String, String)>) -> Option<Vec<u8>> {
+    let mut fields = BTreeMap::<String, Vec<String>>::new();
+    for (name, value) in pairs {
+        fields.entry(name).or_default().push(value);
     }
     let object = fields.into_iter().map(|(name, mut values)| match values.len() {
         1 => (name, Value::from(values.remove(0))),

@@ -14,6 +14,7 @@ mod hints;
 mod json;
 mod labels;
 mod message;
+mod multipart;
 mod nesting;
 mod odd;
 mod options;

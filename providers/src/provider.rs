@@ -111,6 +111,8 @@ pub struct Verified {
     pub external_id: Option<String>,
     /// For want of an id: equal for two requests only if what they sign is equal.
     pub fingerprint: Option<[u8; 32]>,
+    /// For a batch of several items that are signed one by one, the fingerprint that each would have alone.
+    pub item_fingerprints: Vec<[u8; 32]>,
     /// A label, as is the action: other text is left out.
     pub event_type: Option<String>,
     pub action: Option<String>,

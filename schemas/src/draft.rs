@@ -120,6 +120,7 @@ impl<'a> Draft<'a> {
         match &event.data {
             Data::DeliveryReceived(received) => {
                 let keys = [received.dedup_key, received.nonce].into_iter().flatten();
+                let keys = keys.chain(received.item_keys.iter().copied());
                 self.changes.sightings.extend(keys.map(|key| (key, sighting)));
                 self.count(&event, Movement::Moved { from: None, to: received.status, bytes: received.payload_size });
                 let after = Arc::new(Delivery::received(&event, received));

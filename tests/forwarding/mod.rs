@@ -2,6 +2,7 @@
 
 mod access;
 mod crashes;
+mod editing;
 mod pacing;
 mod pull;
 mod replays;

@@ -222,3 +222,24 @@ fn a_tenants_actor_stops_when_idle_however_busy_the_others_are() {
     gateway.deliver("acme.forge", "push", "{}");
     assert_eq!(handler.wait_for(2).len(), 2);
 }
+
+#[test]
+fn a_repeat_never_meets_the_delivery_of_a_tenant_that_had_the_binding_before() {
+    let gateway = Gateway::running("");
+    let bind_to = |tenant: &str, other: &str| {
+        gateway.put(&format!("/v1/tenants/{other}"), json!({}));
+        gateway.put(&format!("/v1/tenants/{tenant}"), json!({"installations": [7]}));
+    };
+    let body = |text: &str| json!({"installation": {"id": 7}, "text": text}).to_string();
+    let send = |text: &str| gateway.post_signed("github", SECRET, Some("same"), &body(text));
+    bind_to("acme", "rival");
+    let first = send("for acme").expect(202).id();
+    bind_to("rival", "acme");
+    let second = send("for rival").expect(202).id();
+    assert_eq!(send("for rival").expect(200).id(), second);
+    assert_has(&gateway.delivery(&second), json!({"tenant": "rival", "duplicates": 1}));
+    assert_has(&gateway.delivery(&first), json!({"tenant": "acme", "duplicates": 0}));
+    gateway.api("GET", &format!("/v1/deliveries/{first}/payload?variant=1"), NO_BODY).expect(404);
+    bind_to("acme", "rival");
+    assert_eq!(send("for acme").expect(200).id(), first);
+}

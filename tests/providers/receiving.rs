@@ -84,6 +84,47 @@ fn a_mailgun_duplicate_spends_its_token_and_may_come_again() {
 }
 
 #[test]
+fn mailguns_multipart_post_is_checked_kept_whole_and_routed_by_its_fields() {
+    let gateway = gateway_for(&["mailgun"]);
+    gateway.connect_by("default", "app", json!({"kind": "pull"}), json!({"when": "body.subject == 'Grüße'"}));
+    let time = now_seconds().to_string();
+    let form = |secret: &str| {
+        let signature = hmac_hex(secret, &[time.as_bytes(), b"once"]);
+        let fields = [("subject", "Grüße"), ("timestamp", &time), ("token", "once"), ("signature", &signature)];
+        let head = "--line\r\nContent-Disposition: form-data; name=";
+        let fields = fields.map(|(name, value)| format!("{head}\"{name}\"\r\n\r\n{value}\r\n")).concat();
+        let file = format!("{head}\"attachment-1\"; filename=\"a.png\"\r\nContent-Type: image/png\r\n\r\n");
+        [fields.as_bytes(), file.as_bytes(), b"\x89PNG\r\n\0\r\n--line--\r\n"].concat()
+    };
+    let headers = [("Content-Type", "multipart/form-data; boundary=line".to_owned())];
+    let send = |secret: &str| gateway.post("/webhook/mailgun", &headers, &form(secret));
+    assert_eq!(send("another").expect(401).json()["code"], "wrong_signature");
+    let id = send(KEY).expect(200).id();
+    assert_eq!((send(KEY).expect(200).id(), gateway.payload(&id)), (id.clone(), form(KEY)));
+    gateway.once(&format!("/v1/deliveries/{id}"), "/targets/0/target", "app");
+}
+
+#[test]
+fn an_adyen_batch_is_new_only_if_one_of_its_items_is() {
+    let mut gateway = gateway_for(&["adyen"]);
+    let send = |gateway: &Gateway, references: &str| {
+        let item = |reference: char| {
+            let item =
+                json!({"pspReference": reference, "eventCode": "REFUND", "additionalData": {"hmacSignature": ""}});
+            json!({"NotificationRequestItem": item})
+        };
+        let body = json!({"notificationItems": references.chars().map(item).collect::<Vec<_>>()}).to_string();
+        post(gateway, "adyen", &signed("adyen", KEY, "", Some(&body)), &[]).expect(200).id()
+    };
+    let [batch, single] = ["abc", "d"].map(|references| send(&gateway, references));
+    gateway.start();
+    assert_eq!(["b", "ca"].map(|references| send(&gateway, references)), [batch.as_str(); 2]);
+    assert!([&batch, &single].contains(&&send(&gateway, "ad")));
+    assert!(![&batch, &single].contains(&&send(&gateway, "ae")));
+    assert_eq!(gateway.get("/v1/stats")["deliveries"]["total"], 3);
+}
+
+#[test]
 fn an_sns_source_needs_a_topic_and_no_secret() {
     let gateway = Gateway::running("");
     let put = |source| gateway.api("PUT", "/v1/sources/sns", source);

@@ -66,6 +66,7 @@ impl Admitted<'_> {
             payload_size: self.body.len() as u64,
             sealed,
             dedup_key: self.dedup_key,
+            item_keys: Vec::new(),
             key_last_used: None,
             nonce: None,
             signed_at: None,

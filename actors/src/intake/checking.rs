@@ -58,6 +58,7 @@ fn seal(
         gateway.take_from_rate(&registry, tenant, now)?;
     }
 
+    let (dedup_key, item_keys) = dedup_keys(&gateway.ledger, door, inbound, &verified, &account);
     let redact = provider.redactor(options);
     let headers = inbound.headers.iter().map(|(name, value)| {
         let redacted = redact(name.as_str(), value.as_bytes());
@@ -70,7 +71,7 @@ fn seal(
         trust_mode: trust_mode(verified.trust),
         external_id: verified.external_id.as_deref(),
         is_id_private: provider.sender_chooses_ids,
-        dedup_key: dedup_key(&gateway.ledger, door, inbound, &verified, &account),
+        dedup_key,
         verify_detail: verified.verify_detail.into(),
         event_type: verified.event_type.as_deref(),
         account,
@@ -87,6 +88,7 @@ fn seal(
         arrival.installation = text.ok().and_then(|text| crate::apps::news_in(&text));
     }
     let received = &mut arrival.received;
+    received.item_keys = item_keys;
     received.action = verified.action.as_deref().map(Into::into);
     received.nonce =
         verified.nonce.map(|nonce| gateway.ledger.key("nonce", &[inbound.source.as_bytes(), nonce.as_bytes()]));
@@ -104,7 +106,14 @@ fn trust_mode(trust: Trust) -> TrustMode {
     }
 }
 
-fn dedup_key(ledger: &Ledger, door: &Door, inbound: &Inbound, verified: &Verified, account: &Account) -> Option<Key> {
+/// The request's own key, and those of its items.
+fn dedup_keys(
+    ledger: &Ledger,
+    door: &Door,
+    inbound: &Inbound,
+    verified: &Verified,
+    account: &Account,
+) -> (Option<Key>, Vec<Key>) {
     // GitHub gives one id to every hook that an event goes to, so on a shared source the account is part of the key.
     let holder = match account.installation {
         Some(installation) => Text::of(format_args!("#{installation}")),
@@ -113,13 +122,13 @@ fn dedup_key(ledger: &Ledger, door: &Door, inbound: &Inbound, verified: &Verifie
     let (source, provider, holder) = (inbound.source.as_bytes(), door.provider.name.as_bytes(), holder.as_bytes());
     // A source may pass to another tenant, whose deliveries must not meet the first one's.
     let owner = door.source.settings.owner().map_or("", |owner| owner.as_str()).as_bytes();
-    match (&verified.external_id, &verified.fingerprint) {
-        (Some(id), _) => Some(ledger.dedup_key(&[source, owner, provider, holder], id)),
-        (None, Some(fingerprint)) => {
-            // A fingerprint covers only what is signed, and two events of one second may share all of that.
-            let unsigned: &[u8] = if verified.trust == Trust::Signed { &[] } else { &inbound.body };
-            Some(ledger.key("signed body", &[source, owner, provider, holder, fingerprint, unsigned]))
-        }
-        (None, None) => None,
-    }
+    // A fingerprint covers only what is signed, and two events of one second may share all of that.
+    let unsigned: &[u8] = if verified.trust == Trust::Signed { &[] } else { &inbound.body };
+    let key_of =
+        |fingerprint: &[u8; 32]| ledger.key("signed body", &[source, owner, provider, holder, fingerprint, unsigned]);
+    let own = match &verified.external_id {
+        Some(id) => Some(ledger.dedup_key(&[source, owner, provider, holder], id)),
+        None => verified.fingerprint.as_ref().map(key_of),
+    };
+    (own, verified.item_fingerprints.iter().map(key_of).collect())
 }

@@ -132,7 +132,9 @@ pub(crate) fn verify(scheme: &Scheme, attempt: &Attempt) -> Result<Verified, Ref
         verdict = Ok(scheme.judge(attempt, &scheme.proofs(item.signature().as_slice())?, &[text], b"")?);
     }
     let fingerprint = digests.iter().fold(Sha256::new(), |all, digest| all.chain_update(digest));
-    verdict.map(|verified| Verified { fingerprint: Some(fingerprint.finalize().into()), ..verified })
+    let of_several = digests.iter().filter(|_| digests.len() > 1);
+    let item_fingerprints = of_several.map(|digest| Sha256::digest(digest).into()).collect();
+    verdict.map(|verified| Verified { fingerprint: Some(fingerprint.finalize().into()), item_fingerprints, ..verified })
 }
 
 /// Beside signed items, `type` is not signed.

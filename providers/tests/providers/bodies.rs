@@ -57,3 +57,23 @@ fn forms_become_json() {
     assert!(text(Some(FORM), None, "a=1&".repeat(MAX_FORM_FIELDS)).starts_with('{'));
     assert!(text(Some(FORM), None, "a=1&".repeat(MAX_FORM_FIELDS + 1)).starts_with("a=1&"));
 }
+
+#[test]
+fn a_multipart_form_is_its_fields_and_nothing_else_passes_for_one() {
+    let read = |body: &str| {
+        let text = json_text(Some("Multipart/Form-Data; Boundary=\"a;b\""), None, body.as_bytes(), MAX_INFLATED);
+        String::from_utf8(text.unwrap().into_owned()).unwrap()
+    };
+    let part = |rest: &str, text: &str| format!("--a;b\r\nContent-Disposition: form-data; {rest}\r\n\r\n{text}\r\n");
+    let parts = [part("name=\"to\"", "ann"), part("NAME=to", ""), part("filename=\"x; name=y\"; name=\"upload\"", "?")];
+    let form = parts.concat() + "--a;b--\r\n";
+    for form in [&form, &form.replace('\r', "")] {
+        assert_eq!(read(form), r#"{"to":["ann",""],"upload":"x; name=y"}"#);
+    }
+    assert_eq!(read(&(part("name=text", "\r\none\r\n\r\n--two") + "--a;b--")), r#"{"text":"\r\none\r\n\r\n--two"}"#);
+    let of = |fields: usize| parts[0].repeat(fields) + "--a;b--";
+    assert!(read(&of(hookledger_providers::MAX_FORM_FIELDS)).starts_with('{'));
+    for other in [parts.concat(), format!("text\r\n{form}"), of(hookledger_providers::MAX_FORM_FIELDS + 1)] {
+        assert_eq!(read(&other), other);
+    }
+}

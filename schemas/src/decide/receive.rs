@@ -2,7 +2,7 @@
 
 use super::{Decided, Decision, Stop, existing, install};
 use crate::command::{Answer, Arrival, Declined, Sameness};
-use crate::draft::{Draft, Occasion};
+use crate::draft::{Draft, Occasion, Sighting};
 use crate::event::{Data, Duplicated, Received, Status, Variant};
 use crate::limits::{CLOCK_SKEW, NONCE_WINDOW, VARIANTS};
 use crate::registry::{Account, Registry};
@@ -31,7 +31,16 @@ pub(super) fn receive(state: &Draft, arrival: &Arrival, occasion: &Occasion) -> 
     let current = registry.sources.get(&received.source).filter(|source| source.version == arrival.source_version);
     let source = &current.filter(|source| registry.is_receiving(source)).ok_or(Declined::Stale)?.settings;
     let earlier = received.dedup_key.map(|key| state.sighting(key)).transpose()?.flatten();
-    let first = earlier.filter(|first| occasion.now - first.at < source.dedup_window());
+    let is_recent = |sighting: &Sighting| occasion.now - sighting.at < source.dedup_window();
+    let seen = match earlier.filter(is_recent) {
+        None => sighting_of_all(state, &received.item_keys, is_recent)?,
+        seen => seen,
+    };
+    let bound = || destination(registry, &received.source, source, &arrival.account);
+    let first = match seen {
+        Some(seen) if source.shared => first_for(state, bound(), seen, is_recent)?,
+        seen => seen,
+    };
     // A nonce that does not cover the body only keeps its signature from another delivery, so it may come in a retry.
     if received.verified || first.is_none() {
         check_nonce(state, &received.source, received.nonce, occasion.now)?;
@@ -47,10 +56,11 @@ pub(super) fn receive(state: &Draft, arrival: &Arrival, occasion: &Occasion) -> 
         }
     }
 
-    let news = arrival.installation.as_deref();
+    // A repeat that is new only to its tenant must not bind or unbind again.
+    let news = arrival.installation.as_deref().filter(|_| seen.is_none());
     let binding = news.map_or_else(Decision::nothing, |news| install::before(registry, &received.source, news));
     let newly_bound = binding.events.last().and_then(|(tenant, _)| tenant.clone());
-    let tenant = newly_bound.as_ref().or_else(|| destination(registry, &received.source, source, &arrival.account));
+    let tenant = newly_bound.as_ref().or_else(bound);
     let status = match tenant {
         None => Status::Ignored,
         Some(_) if !arrival.is_known_type => Status::Unknown,
@@ -70,6 +80,40 @@ pub(super) fn receive(state: &Draft, arrival: &Arrival, occasion: &Occasion) -> 
         decision = decision.and(tenant, data);
     }
     Ok(decision)
+}
+
+/// Signed items can be put together in any way, so a batch is a repeat when each of them has come before.
+fn sighting_of_all(
+    state: &Draft,
+    items: &[Key],
+    is_recent: impl Fn(&Sighting) -> bool,
+) -> Result<Option<Sighting>, Stop> {
+    let mut first = None;
+    for item in items {
+        let Some(seen) = state.sighting(*item)?.filter(&is_recent) else { return Ok(None) };
+        first.get_or_insert(seen);
+    }
+    Ok(first)
+}
+
+/// The last delivery under a key that is this tenant's or nobody's. A binding may have moved since the key was used,
+/// and one tenant's request must not become a variant of another's, nor be dropped for it.
+fn first_for(
+    state: &Draft,
+    tenant: Option<&Text>,
+    last: Sighting,
+    is_recent: impl Fn(&Sighting) -> bool,
+) -> Result<Option<Sighting>, Stop> {
+    let mut next = Some(last.position);
+    while let Some(position) = next
+        && let Some(delivery) = state.delivery_at(position)?
+    {
+        if delivery.tenant.is_none() || delivery.tenant.as_ref() == tenant {
+            return Ok(Some(Sighting { position, at: delivery.id.time() }).filter(is_recent));
+        }
+        next = delivery.key_last_used;
+    }
+    Ok(None)
 }
 
 pub(super) fn repeat(

@@ -68,7 +68,10 @@ pub struct Received {
     pub sealed: Digest,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dedup_key: Option<Key>,
-    /// The position of the delivery that had this key until its dedup window passed.
+    /// For a batch whose items are signed one by one, the dedup key that each would have alone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub item_keys: Vec<Key>,
+    /// The position of the delivery that had this key before: until its dedup window passed, or in another tenant.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key_last_used: Option<Position>,
     #[serde(skip_serializing_if = "Option::is_none")]
