@@ -1,5 +1,6 @@
 //! Finding text in a request, however its sender wrote it down.
 
+mod base64;
 mod escapes;
 mod unpacking;
 
@@ -20,6 +21,8 @@ const OVERLAP_BYTES: usize = 64 << 10;
 /// Text to look for in payloads, in any letter case. Unlike in a `keyword`, no character of it is special.
 pub struct Phrase {
     pattern: Regex,
+    /// Apart from `pattern`, which is much quicker alone.
+    in_base64: Option<Regex>,
     alphabet: Alphabet,
 }
 
@@ -34,7 +37,9 @@ impl Phrase {
     pub fn new(text: &str) -> Result<Phrase, RuleError> {
         // Forms and URLs write a space as a plus.
         let pattern = format!("(?i){}", regex_syntax::escape(text).replace(' ', "[ +]"));
-        Ok(Phrase { pattern: Regex::new(&pattern).map_err(RuleError::new)?, alphabet: Alphabet::of(text) })
+        let compile = |pattern: String| Regex::new(&pattern).map_err(RuleError::new);
+        let in_base64 = base64::pattern(text).map(compile).transpose()?;
+        Ok(Phrase { pattern: compile(pattern)?, in_base64, alphabet: Alphabet::of(text) })
     }
 
     pub fn scanner(&self) -> Scanner<'_> {
@@ -67,9 +72,9 @@ impl Scanner<'_> {
 
     /// Each way of decoding is tried by itself, since a text that looks like an escape may be meant as it is.
     fn finds_under(&mut self, text: &[u8], charset: &'static Encoding, layers: u8) -> bool {
-        let Phrase { pattern, alphabet } = self.phrase;
+        let Phrase { pattern, in_base64, alphabet } = self.phrase;
         self.bytes += text.len() as u64;
-        if pattern.is_match(text) {
+        if pattern.is_match(text) || in_base64.as_ref().is_some_and(|pattern| pattern.is_match(text)) {
             return true;
         }
         let is_in_charset = alphabet.has_beyond_ascii && charset.is_ascii_compatible() && str::from_utf8(text).is_err();

@@ -8,6 +8,11 @@ use flate2::bufread::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
 use super::{OVERLAP_BYTES, WINDOW_BYTES};
 
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b\x08";
+/// How gzip, zstd, zip, xz, bzip2, LZ4 and Snappy begin. Senders do not always declare them.
+const PACKED: [&[u8]; 7] =
+    [GZIP_MAGIC, b"\x28\xb5\x2f\xfd", b"PK\x03\x04", b"\xfd7zXZ\0", b"BZh", b"\x04\x22\x4d\x18", b"\xff\x06\0\0sNaPpY"];
+/// At the start of a JSON string.
+const GZIP_IN_BASE64: &[u8] = b"\"H4sI";
 
 /// The phrase is not in what could be read of a body, and may be in the rest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -21,25 +26,42 @@ pub(super) fn any_window(
     max_inflated: u64,
     mut finds: impl FnMut(&[u8]) -> bool,
 ) -> Result<bool, Undecodable> {
-    let mut codings = content_encoding.unwrap_or_default().split(',').map(str::trim);
-    let coding = codings.find(|coding| !coding.is_empty() && !coding.eq_ignore_ascii_case("identity"));
+    // Some senders put a charset there.
+    let is_coding = |name: &&str| !["", "identity"].contains(name) && Encoding::for_label(name.as_bytes()).is_none();
+    let declared = content_encoding.unwrap_or_default().to_ascii_lowercase();
+    let codings: Vec<_> = declared.split(',').map(str::trim).filter(is_coding).collect();
+    let (mut is_first, mut is_hidden) = (true, !matches!(codings[..], [] | ["gzip" | "x-gzip" | "deflate"]));
+    let found = any_unpacked(body, codings.first().copied(), max_inflated, &mut |window: &[u8]| {
+        is_hidden |= std::mem::take(&mut is_first) && PACKED.iter().any(|magic| window.starts_with(magic));
+        is_hidden |= memchr::memmem::find(window, GZIP_IN_BASE64).is_some();
+        finds(window)
+    })?;
+    if is_hidden && !found { Err(Undecodable) } else { Ok(found) }
+}
+
+fn any_unpacked(
+    body: &[u8],
+    coding: Option<&str>,
+    max_inflated: u64,
+    finds: &mut impl FnMut(&[u8]) -> bool,
+) -> Result<bool, Undecodable> {
     if body.starts_with(GZIP_MAGIC) {
-        let is_packed_twice = codings.next().is_some();
-        let found = any_inflated(MultiGzDecoder::new(body), max_inflated, &mut finds)?;
-        return if !found && is_packed_twice { Err(Undecodable) } else { Ok(found) };
+        return any_inflated(MultiGzDecoder::new(body), max_inflated, finds);
     }
-    if coding.is_some_and(|coding| coding.eq_ignore_ascii_case("deflate")) {
+    let is_zlib = matches!(body, [0x78, 0x01 | 0x5e | 0x9c | 0xda, ..]);
+    if is_zlib || coding == Some("deflate") {
         // Senders disagree on whether `deflate` has the zlib wrapper.
-        let inflated = any_inflated(ZlibDecoder::new(body), max_inflated, &mut finds)
-            .or_else(|_| any_inflated(DeflateDecoder::new(body), max_inflated, &mut finds));
+        let inflated = any_inflated(ZlibDecoder::new(body), max_inflated, finds)
+            .or_else(|_| any_inflated(DeflateDecoder::new(body), max_inflated, finds));
         if inflated.is_ok() {
             return inflated;
         }
     }
     let starts = (0..body.len().saturating_sub(OVERLAP_BYTES).max(1)).step_by(WINDOW_BYTES - OVERLAP_BYTES);
     let found = starts.into_iter().any(|start| finds(&body[start..body.len().min(start + WINDOW_BYTES)]));
-    // A body that is text was not compressed, whatever its header says.
-    if found || coding.is_none() || str::from_utf8(body).is_ok() { Ok(found) } else { Err(Undecodable) }
+    // A body that is text was not deflated, whatever its header says.
+    let is_plain = || (coding.is_none() && !is_zlib) || str::from_utf8(body).is_ok();
+    if found || is_plain() { Ok(found) } else { Err(Undecodable) }
 }
 
 fn any_inflated(decoder: impl Read, limit: u64, finds: &mut impl FnMut(&[u8]) -> bool) -> Result<bool, Undecodable> {

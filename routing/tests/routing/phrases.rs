@@ -1,5 +1,6 @@
 use std::io::Write;
 
+use base64::prelude::*;
 use flate2::Compression;
 use flate2::write::{DeflateEncoder, GzEncoder, ZlibEncoder};
 use hookledger_routing::{Phrase, Undecodable};
@@ -63,6 +64,25 @@ fn charsets_spaces_and_texts_that_only_look_like_escapes() {
 }
 
 #[test]
+fn an_address_is_found_in_base64_wherever_it_begins_and_its_lines_break() {
+    for before in 0..60 {
+        let text = format!("{}Ann?~@Example.COM>", "x".repeat(before));
+        for digits in [BASE64_STANDARD.encode(&text), BASE64_URL_SAFE_NO_PAD.encode(&text)] {
+            let (line, rest) = digits.split_at(digits.len().min(76));
+            for line_break in ["", "\r\n", r"\r\n", r"\n"] {
+                let body = format!(r#"{{"data":"{line}{line_break}{rest}"}}"#);
+                let finds = |phrase| search(phrase, body.as_bytes(), "", "").unwrap();
+                assert!(finds("ann?~@example.com"), "{body}");
+                assert!(!finds("qnn?~@example.com") && !finds("ann?~@example.con"), "{body}");
+            }
+        }
+    }
+    let digits = BASE64_STANDARD.encode("ann@a.de");
+    assert_eq!(["ann@a.de", "nn@a.de"].map(|own| search(own, digits.as_bytes(), "", "")), [Ok(true), Ok(false)]);
+    assert_eq!(search(&"a".repeat(1024), BASE64_STANDARD.encode("A".repeat(1024)).as_bytes(), "", ""), Ok(true));
+}
+
+#[test]
 fn escapes_are_undone_four_deep() {
     let nested = |layers: usize| format!("a%{}40b", "25".repeat(layers - 1));
     assert_eq!([4, 5].map(|layers| search("a@b", nested(layers).as_bytes(), "", "")), [Ok(true), Ok(false)]);
@@ -86,8 +106,18 @@ fn what_cannot_be_inflated_is_never_said_to_lack_the_phrase() {
     zlib.write_all(text.as_bytes()).unwrap();
     raw.write_all(text.as_bytes()).unwrap();
     let packed = gzip(text.as_bytes());
+    let (zlib, unread) = (zlib.finish().unwrap(), Err(Undecodable));
     let cases = [
-        (zlib.finish().unwrap(), "Deflate", Ok(true), Ok(false)),
+        (zlib.clone(), "", Ok(true), Ok(false)),
+        (zlib[..zlib.len() - 100].to_vec(), "", Ok(true), unread),
+        (zlib, "Deflate", Ok(true), Ok(false)),
+        (text.clone().into_bytes(), "UTF-8", Ok(true), Ok(false)),
+        (text.clone().into_bytes(), "br", Ok(true), unread),
+        (BASE64_STANDARD.encode(&text).into_bytes(), "base64", Ok(true), unread),
+        (format!(r#"{{"data":"{}"}}"#, BASE64_STANDARD.encode(&packed)).into_bytes(), "", unread, unread),
+        ([b"\x28\xb5\x2f\xfd", &packed[10..]].concat(), "", unread, unread),
+        (gzip(&packed), "gzip", unread, unread),
+        (gzip(&packed[10..]), "br", unread, unread),
         (raw.finish().unwrap(), "deflate", Ok(true), Ok(false)),
         (text.into_bytes(), "gzip", Ok(true), Ok(false)),
         (packed[..packed.len() - 100].to_vec(), "gzip", Ok(true), Err(Undecodable)),
