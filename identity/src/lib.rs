@@ -1,6 +1,7 @@
 //! OAuth, OpenID Connect and GitHub's API, as a client, and the cookies that carry a browser's part in them. Time is an
 //! argument, and nothing here knows the log.
 
+mod budget;
 mod cookies;
 mod endpoint;
 mod flow;
@@ -8,6 +9,7 @@ pub mod github;
 pub mod oauth;
 pub mod oidc;
 
+pub use budget::CallBudget;
 pub use cookies::Cookies;
 pub use endpoint::{Failure, bearer, check_endpoint};
 pub use flow::{Flow, FlowError, is_same, random_text};

@@ -146,10 +146,11 @@ impl Service {
         Self { router: crate::mcp::mount(router.with_state(node.clone()), node.clone()), node }
     }
 
-    pub async fn handle(mut self, request: Request<Incoming>) -> Response {
+    pub async fn handle(mut self, mut request: Request<Incoming>, peer: std::net::SocketAddr) -> Response {
         if let Some(probe) = self.node.probe(&request) {
             return probe;
         }
+        request.extensions_mut().insert(peer);
         let Ok(mut response) = self.router.call(request).await;
         response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
         response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));

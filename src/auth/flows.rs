@@ -4,9 +4,8 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 
 use hookledger_actors::clock;
-use hookledger_identity::{Failure, Flow, FlowError};
-use hookledger_schemas::flood::Pace;
-use hookledger_schemas::{Digest, Rate, Span, Time};
+use hookledger_identity::{CallBudget, Failure, Flow, FlowError};
+use hookledger_schemas::{Digest, Span, Time};
 use http::HeaderValue;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -19,16 +18,13 @@ pub const COOKIE: &str = "flow";
 pub const LIFETIME: Span = Span::minutes(10);
 /// GitHub allows the manifest flow this long, and no flow is longer.
 pub const LONGEST: Span = Span::hours(1);
-/// How often one node calls providers for browsers, since strangers can make it.
-const CALLS: Rate = Rate::per_second(5);
-const CALLS_BURST: Span = Span::minutes(1);
 
 #[derive(Default)]
 pub struct Limits {
     /// States that have come back, until they expire. Those that succeed are in the log too, for the other nodes; a
     /// stranger's failures are not written there.
     returned: Mutex<HashMap<Digest, Time>>,
-    calls: Mutex<Pace>,
+    calls: Mutex<CallBudget>,
 }
 
 fn refused(cause: impl std::fmt::Display) -> Refusal {
@@ -72,9 +68,10 @@ impl Visit {
     }
 
     pub fn may_call_provider(&self) -> Result<(), Refusal> {
-        let taken =
-            self.node.flows.calls.lock().expect("nothing panics with it").take(CALLS, CALLS_BURST, clock::now());
-        Ok(taken.map_err(|_| Problem::unavailable("too many people are signing in; try again in a moment"))?)
+        let taken = self.node.flows.calls.lock().expect("nothing panics with it").take(self.address, clock::now());
+        Ok(taken
+            .then_some(())
+            .ok_or_else(|| Problem::unavailable("too many people are signing in; try again in a moment"))?)
     }
 
     fn session_id(&self) -> Option<String> {

@@ -1,12 +1,14 @@
 //! A browser's request for one of these pages: its session, and its query or form.
 
 use std::collections::BTreeMap;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use axum::extract::{FromRequest, Request};
 use hookledger_actors::Gateway;
 use hookledger_identity::{Cookies, Person};
 use hookledger_schemas::{Key, Text};
+use hookledger_serving::client_address;
 use http::header::{HOST, ORIGIN};
 use http::uri::Authority;
 use http::{HeaderMap, Method, Uri};
@@ -25,6 +27,8 @@ pub struct Visit {
     pub gateway: Arc<Gateway>,
     pub cookies: Cookies,
     pub headers: HeaderMap,
+    /// The browser's.
+    pub address: IpAddr,
     pub session: Option<Session>,
     /// The admin address as this browser reaches it.
     pub base: String,
@@ -46,6 +50,8 @@ impl FromRequest<Arc<Node>> for Visit {
         let gateway = node.gateway().await?.clone();
         let (headers, uri, is_post) =
             (request.headers().clone(), request.uri().clone(), request.method() == Method::POST);
+        let peer = request.extensions().get::<SocketAddr>().expect("the listener notes the peer");
+        let address = client_address(peer.ip(), &headers, &node.site.load().trusted_proxies);
         let base = base_url(node, &headers);
         // This is what keeps another site from signing a browser in, where there is no session to check against yet.
         if let Some(origin) = headers.get(ORIGIN).filter(|_| is_post) {
@@ -70,6 +76,7 @@ impl FromRequest<Arc<Node>> for Visit {
             node: node.clone(),
             gateway,
             headers,
+            address,
             base,
             uri,
             is_post,

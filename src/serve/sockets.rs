@@ -73,7 +73,7 @@ impl Sockets {
         };
         let api = api::Service::new(node.clone());
         let webhooks = move |request, peer| ingress::handle(node.clone(), request, peer);
-        let queries = move |request, _| api.clone().handle(request);
+        let queries = move |request, peer| api.clone().handle(request, peer);
         accepting.cancelled().await;
         let ingress_limits = limits(ConnectionLimits::default().connections, 2);
         tokio::join!(

@@ -1,5 +1,6 @@
 //! Setup, sign-in, GitHub Apps and OAuth connections. Those that need Node need `npm install` in `providers/` first.
 
+mod answers;
 mod apps;
 mod bindings;
 mod browser;
