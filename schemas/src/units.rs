@@ -46,6 +46,7 @@ impl FromStr for Span {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        refuse_lone_unit(text, 'M')?;
         let mut spelled = text.trim().to_ascii_lowercase();
         if spelled.parse::<f64>().is_ok() {
             spelled.push('s');
@@ -58,6 +59,14 @@ impl FromStr for Span {
             .map(Self::from)
             .filter(|span| *span <= LONGEST_SPAN)
             .ok_or_else(|| format!("{text:?} is not a length of time such as \"500ms\", \"30s\", \"12h\" or \"90d\""))
+    }
+}
+
+/// For a letter that may stand for minutes or for months.
+pub(crate) fn refuse_lone_unit(text: &str, letter: char) -> Result<(), String> {
+    match text.trim().strip_suffix(letter).is_some_and(|count| count.trim().parse::<f64>().is_ok()) {
+        true => Err(format!("{text:?} may mean minutes or months: write minutes as \"min\", and months as days")),
+        false => Ok(()),
     }
 }
 
@@ -177,7 +186,13 @@ mod tests {
     #[test]
     fn spans() {
         let good = [("2m", "2m"), ("1h30m", "90m"), ("24H", "1d"), ("1 day", "1d"), ("300", "5m"), ("0.5", "500ms")];
-        check::<Span>(&good, &["", "-5s", "1 month", "soon", "36501d"]);
+        check::<Span>(&good, &["", "-5s", "1 month", "6M", "soon", "36501d"]);
+    }
+
+    #[test]
+    fn a_lifetime_spells_its_minutes_out() {
+        let good = [("90 min", "90min"), ("1h30m", "90min"), ("500ms", "500ms"), ("180d", "180d")];
+        check::<crate::settings::Lifetime>(&good, &["6m", "6M", "6 m", "6mo"]);
     }
 
     #[test]

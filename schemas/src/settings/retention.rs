@@ -5,6 +5,7 @@ use utoipa::ToSchema;
 
 use crate::Span;
 use crate::text::serde_as_text;
+use crate::units::refuse_lone_unit;
 
 /// How long payloads are kept, from when they were received. What is left out is inherited. A lifetime alone stands
 /// for `payloads`.
@@ -69,6 +70,8 @@ impl std::str::FromStr for Lifetime {
         if text.trim().parse::<f64>().is_ok() {
             return Err(format!("{text:?} needs a unit, as in \"30d\""));
         }
+        // Whoever meant months would see the payloads erased within the hour.
+        refuse_lone_unit(text, 'm')?;
         match text.parse()? {
             // Other programs read zero as "no limit", and here it would erase everything.
             Span(0) => Err("a lifetime of zero is ambiguous: write \"forever\", or a time such as \"1s\"".into()),
@@ -80,6 +83,7 @@ impl std::str::FromStr for Lifetime {
 impl std::fmt::Display for Lifetime {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
+            Self::For(span) if span.to_string().ends_with('m') => write!(formatter, "{span}in"),
             Self::For(span) => span.fmt(formatter),
             Self::Forever => formatter.write_str("forever"),
         }
