@@ -1,11 +1,13 @@
 //! Reads the configuration file and the variables that stand for sources. Every error names the file, line and cause.
 
+mod mistakes;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail};
 use hookledger_actors::apps;
-use hookledger_actors::configuration::{Prepared, Resolver};
+use hookledger_actors::configuration::{Prepared, Resolver, as_meant};
 use hookledger_actors::evidence::{SHORTEST_INTERVAL, Schedule};
 use hookledger_schemas::command::{Declined, Object};
 use hookledger_schemas::settings::{
@@ -16,8 +18,10 @@ use hookledger_schemas::{DEFAULT_TENANT, Span, check_declarations};
 use ipnet::IpNet;
 use secrecy::SecretString;
 use serde::Deserialize;
+use serde_path_to_error::Segment;
 use toml::de::DeTable;
 
+use self::mistakes::read_text;
 use crate::auth::settings::{SignIn, WrittenGitHub, WrittenOidc};
 
 pub const DEFAULT_FILE: &str = "hookledger.toml";
@@ -92,9 +96,7 @@ impl ConfigArgument {
     }
 
     pub fn load(&self) -> anyhow::Result<Config> {
-        let read =
-            |path: &Path| std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()));
-        let text = self.path().map(read).transpose()?.unwrap_or_default();
+        let text = self.path().map(read_text).transpose()?.unwrap_or_default();
         Document::parse(self.path().unwrap_or(Path::new(DEFAULT_FILE)), &text)?.read()
     }
 
@@ -118,9 +120,9 @@ impl ConfigArgument {
     /// Reads the file and checks nothing else, so a sender needs only the variable of the source that it signs for.
     fn peek<T: Default>(&self, pick: impl FnOnce(&Document, Written) -> T) -> anyhow::Result<T> {
         let Some(path) = self.path() else { return Ok(T::default()) };
-        let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let text = read_text(path)?;
         let document = Document::parse(path, &text)?;
-        Ok(pick(&document, toml::from_str(document.text).map_err(|error| document.syntax(&error))?))
+        Ok(pick(&document, document.written()?))
     }
 }
 
@@ -142,7 +144,27 @@ impl<'a> Document<'a> {
 
     /// Only the message is shown: the library's own rendering quotes the line, which may hold a secret.
     fn syntax(&self, error: &toml::de::Error) -> anyhow::Error {
-        anyhow!("{}: {}", self.at(error.span().map_or(0, |span| span.start)), error.message())
+        anyhow!("{}: {}", self.place_of(error), error.message())
+    }
+
+    fn written(&self) -> anyhow::Result<Written> {
+        if let Some(offset) = mistakes::unexpanded_variable(&self.table) {
+            bail!("{}: a variable in a string is not expanded; write {{ env = \"NAME\" }}", self.at(offset));
+        }
+        let values = toml::Deserializer::parse(self.text).map_err(|error| self.syntax(&error))?;
+        serde_path_to_error::deserialize(values).map_err(|error| {
+            let keys = error.path().iter().filter_map(|segment| match segment {
+                Segment::Map { key } => Some(key.as_str()),
+                _ => None,
+            });
+            let keys: Vec<_> = keys.collect();
+            let cause = mistakes::reworded(&keys, error.inner().message());
+            anyhow!("{}: {}: {cause}", self.place_of(error.inner()), keys.join("."))
+        })
+    }
+
+    fn place_of(&self, error: &toml::de::Error) -> String {
+        self.at(error.span().map_or(0, |span| span.start))
     }
 
     fn at(&self, offset: usize) -> String {
@@ -161,26 +183,26 @@ impl<'a> Document<'a> {
 
     fn invalid(&self, within: &[&str], invalid: &Invalid) -> anyhow::Error {
         let keys = [within, &[invalid.field]].concat();
-        anyhow!("{}: {}: {}", self.at(self.offset(&keys)), keys.join("."), invalid.cause)
+        let cause = invalid.cause.strip_prefix(&format!("{}: ", invalid.field)).unwrap_or(&invalid.cause);
+        anyhow!("{}: {}: {cause}", self.at(self.offset(&keys)), keys.join("."))
     }
 
     fn resolve(&self, reference: &Confidential) -> Result<SecretString, String> {
         let text = match reference {
             Confidential::Given(text) => return Ok(text.clone()),
             Confidential::Env(name) => std::env::var(name).map_err(|error| match error {
-                std::env::VarError::NotPresent => format!("the variable {name} is not set"),
+                std::env::VarError::NotPresent => mistakes::unset_variable(name),
                 std::env::VarError::NotUnicode(_) => format!("the variable {name} is not UTF-8"),
             }),
             Confidential::File(path) => {
-                let path = self.path.with_file_name(path);
-                std::fs::read_to_string(&path).map_err(|error| format!("cannot read {}: {error}", path.display()))
+                return read_secret(&self.path.with_file_name(path)).map_err(|error| error.to_string());
             }
         };
         text.map(SecretString::from)
     }
 
     fn read(&self) -> anyhow::Result<Config> {
-        let mut written: Written = toml::from_str(self.text).map_err(|error| self.syntax(&error))?;
+        let mut written = self.written()?;
         let mut site = site(&written).map_err(|invalid| self.invalid(&[], &invalid))?;
         let github = self.providers(&mut written, &mut site.sign_in)?;
         let environment = written.environment.take().unwrap_or(DEFAULT_ENVIRONMENT.into());
@@ -246,6 +268,11 @@ impl<'a> Document<'a> {
         }
         Ok(objects)
     }
+}
+
+/// Blanks that an editor or `echo` leaves round a secret cannot be seen, and would have every webhook refused.
+pub fn read_secret(file: &Path) -> anyhow::Result<SecretString> {
+    Ok(as_meant(&read_text(file)?).trim().into())
 }
 
 /// In the API an empty list removes the secrets. In a file it is a template that was not filled in.

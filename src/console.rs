@@ -37,6 +37,7 @@ const ASSETS: &[(&str, &str)] = embedded![
     "lib/live.js",
     "lib/pages.js",
     "lib/parts.js",
+    "lib/people.js",
     "main.js",
     "sections.js",
     "shell.js",

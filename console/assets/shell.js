@@ -6,6 +6,7 @@ import { ask } from "./lib/dialog.js";
 import { element, fill, icon } from "./lib/dom.js";
 import { fullTime } from "./lib/format.js";
 import { button, link, notice } from "./lib/parts.js";
+import { who } from "./lib/people.js";
 import { SECTIONS } from "./sections.js";
 
 /** The rest are reached from the list of tenants. */
@@ -102,17 +103,17 @@ function account() {
     csrf,
     element("button", {}, "Sign out"),
   );
-  const who = element(
+  const identity = element(
     "p",
     {},
-    element("strong", {}, session.name ?? session.by),
+    element("strong", {}, who(session.by)),
     element("span", "quiet", session.role),
   );
   return element(
     "div",
     "account",
     may("read") && button("View as of…", askMoment),
-    who,
+    identity,
     element("div", "actions", theme, signOut),
   );
 }

@@ -50,7 +50,7 @@ pub async fn show(Path((tenant, target)): Path<(Text, Text)>, visit: Visit) -> S
         @if let Some(origin) = &own.link.origin { p { "The account's token is sent to " strong { (origin) } ", and to no other host." } }
         p { "Its connection is now " strong { (visit.gateway.connection(&own.link).state) } "." }
         small { "The provider must allow the redirect URL " code { (own.callback) } }
-        (form(&own.path, visit.signed_in()?, html! { button { "Connect an account" } }))
+        (form(&own.path, visit.signed_in()?, html! { button.primary { "Connect an account" } }))
     };
     Ok(Page::new("Connect an account", content))
 }
@@ -70,7 +70,7 @@ pub async fn from_provider(Path((tenant, target)): Path<(Text, Text)>, visit: Vi
     visit.gateway.connect(&own.link, Some(tokens), &own.caller.by).await?;
     let content = html! {
         p { "Deliveries that were waiting for " strong { (tenant) "/" (target) } " are on their way." }
-        a.button href="/" { "Go to the console" }
+        a.button.primary href="/" { "Go to the console" }
     };
     Ok(Page::new("Account connected", content).with_cookie(visit.cookies.clear(flows::COOKIE)))
 }

@@ -111,13 +111,13 @@ pub async fn show(visit: Visit) -> Shown {
             label { input type="radio" name="tenant" value="" checked[!is_own]; " A new tenant, which " (person.name) " will own" }
             @for tenant in &owned { label { input type="radio" name="tenant" value=(tenant) checked[current == Some(tenant)]; " " (tenant) } }
         }
-        button.plain[kept.is_some()] { "Connect the installation" }
+        button.primary[kept.is_none()] { "Connect the installation" }
     };
     let content = html! {
         p { "The App is installed on " strong { (account) } ". GitHub knows you as " strong { (proof.user.name) } "." }
         @if let Some(tenant) = kept {
             p { "Its webhooks go to the tenant " strong { (tenant) } "." }
-            a.button href=(onward(&visit).0) { "Keep it there" }
+            a.button.primary href=(onward(&visit).0) { "Keep it there" }
         }
         (form("/auth/github/install/bind", visit.signed_in()?, choices))
     };
@@ -138,7 +138,7 @@ pub async fn bind(visit: Visit) -> Shown {
     let (path, label) = onward(&visit);
     let content = html! {
         p { "Its webhooks now go to the tenant " strong { @if let Some(tenant) = visit.gateway.registry().tenant_of(&source, installation) { (tenant) } } "." }
-        a.button href=(path) { (label) }
+        a.button.primary href=(path) { (label) }
     };
     Ok(Page::new("Installation connected", content).with_cookie(visit.cookies.clear(COOKIE)))
 }

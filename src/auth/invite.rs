@@ -36,8 +36,8 @@ pub async fn show(visit: Visit) -> Shown {
             @match &invitation.tenant { Some(tenant) => { "the tenant " strong { (tenant) } } None => { "this whole gateway" } } "."
         }
         @if let Some((session, (_, person))) = visit.session.as_ref().zip(visit.person()) {
-            (form("/auth/invitation", session, html! { input type="hidden" name="token" value=(token); button { "Accept as " (person.name) } }))
-            (form("/auth/sign-out", session, html! { input type="hidden" name="next" value=(visit.here()); button.plain { "That is not me" } }))
+            (form("/auth/invitation", session, html! { input type="hidden" name="token" value=(token); button.primary { "Accept as " (person.name) } }))
+            (form("/auth/sign-out", session, html! { input type="hidden" name="next" value=(visit.here()); button { "That is not me" } }))
         } @else if providers.is_empty() {
             p.problem { "There is no way for people to sign in yet. An operator must set up a GitHub App or an OpenID provider." }
         } @else {

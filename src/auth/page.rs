@@ -36,6 +36,7 @@ impl Page {
                     meta name="viewport" content="width=device-width, initial-scale=1";
                     title { (title) " · hookledger" }
                     link rel="icon" href="data:,";
+                    link rel="stylesheet" href="/console/assets/styles/base.css";
                     link rel="stylesheet" href="/auth/style.css";
                 }
                 body { main { a.brand href="/" { "hookledger" } h1 { (title) } (content) } }

@@ -42,12 +42,16 @@ struct NewApp {
 pub async fn show(visit: Visit) -> Shown {
     // Only the button uses the link up, so that a program that previews it does not.
     if visit.field("token").is_some() {
-        let (token, _) = visit.invitation(true)?;
+        let ((token, _), next) = (visit.invitation(true)?, visit.field("next"));
         let content = html! {
             p { "This link works once. It signs this browser in as an operator for two hours." }
-            form method="post" action="/auth/setup" { input type="hidden" name="token" value=(token); button { "Begin setup" } }
+            form method="post" action="/auth/setup" {
+                input type="hidden" name="token" value=(token);
+                input type="hidden" name="next" value=[next];
+                button.primary { (if next.is_some() { "Sign in" } else { "Begin setup" }) }
+            }
         };
-        return Ok(Page::new("Set up hookledger", content));
+        return Ok(Page::new(if next.is_some() { "Welcome" } else { "Set up hookledger" }, content));
     }
     visit.operator()?;
     let (session, apps) = (visit.signed_in()?, visit.gateway.app_ids());
@@ -56,7 +60,7 @@ pub async fn show(visit: Visit) -> Shown {
         h2 { "1. Make a GitHub App" }
         @for id in &apps {
             p { "The App " strong { (id) } " is set up." }
-            a.button href={ "/auth/github/apps/" (id) "/install" } { "Install App " (id) " on GitHub" }
+            a.button.primary href={ "/auth/github/apps/" (id) "/install" } { "Install App " (id) " on GitHub" }
         }
         details open[apps.is_empty()] { summary { @if apps.is_empty() { "A new App" } @else { "Another App" } } (app_form(&visit, session)) }
         h2 { "2. Become an operator" }
@@ -66,7 +70,7 @@ pub async fn show(visit: Visit) -> Shown {
             p { "Once there is an App, or an OpenID provider in the file, you can sign in with it from then on." }
         } @else {
             p { "Tie the role to your own account, so that you need no token to sign in." }
-            (form("/auth/setup/operator", session, html! { button.plain { "Make me an operator" } }))
+            (form("/auth/setup/operator", session, html! { button { "Make me an operator" } }))
         }
     };
     Ok(Page::new("Set up hookledger", content))
@@ -95,7 +99,7 @@ fn app_form(visit: &Visit, session: &Session) -> Markup {
             label { input type="radio" name="placing" value="none"; " Nobody, until their owner claims them" }
         }
         label { input type="checkbox" name="public"; " Anyone on GitHub may install it" }
-        button { "Continue" }
+        button.primary { "Continue" }
     };
     form("/auth/github/manifest", session, fields)
 }
@@ -103,7 +107,8 @@ fn app_form(visit: &Visit, session: &Session) -> Markup {
 pub async fn open(visit: Visit) -> Shown {
     let (token, _) = visit.invitation(true)?;
     let id = visit.gateway.open_setup(token).await?;
-    Ok(visit.sign_in(Subject::Setup(id), "/auth/setup").await?.0)
+    let next = if visit.field("next").is_some() { visit.next() } else { "/auth/setup" };
+    Ok(visit.sign_in(Subject::Setup(id), next).await?.0)
 }
 
 pub async fn become_operator(visit: Visit) -> Shown {
@@ -153,7 +158,7 @@ pub async fn to_github(visit: Visit) -> Shown {
     let url = visit.gateway.github()?.github.new_app_url(visit.field("organization"), &state);
     let content = html! {
         p { "GitHub will ask you to confirm the App, and then send you back here. Its id and secrets come along by themselves." }
-        form method="post" action=(url) { input type="hidden" name="manifest" value=(manifest); button { "Create the App on GitHub" } }
+        form method="post" action=(url) { input type="hidden" name="manifest" value=(manifest); button.primary { "Create the App on GitHub" } }
     };
     Ok(Page::new("Make a GitHub App", content).with_cookie(cookie))
 }

@@ -67,7 +67,7 @@ impl Visit {
         let site = self.node.site.load();
         let others =
             site.sign_in.oidc.iter().map(|(name, (title, _))| (format!("/auth/oidc/{name}/sign-in"), title.clone()));
-        let link = |(path, title): (String, String)| html! { a.button href=(with_query(&path, &[("next", next)])) { "Sign in with " (title) } };
+        let link = |(path, title): (String, String)| html! { a.button.primary href=(with_query(&path, &[("next", next)])) { "Sign in with " (title) } };
         github.into_iter().chain(others).map(link).collect()
     }
 
@@ -115,7 +115,7 @@ fn sign_in_page(visit: &Visit, problem: Option<&str>) -> Page {
         @if let Some((session, (_, person))) = visit.session.as_ref().zip(visit.person()).filter(|_| is_roleless) {
             p { "You are signed in as " strong { (person.name) } ", who is not a member of anything here. Ask for an invitation." }
             small { "To be added without one, give your id, " code { (person.subject) } ", at " (person.issuer) "." }
-            (form("/auth/sign-out", session, html! { button.plain { "Sign out" } }))
+            (form("/auth/sign-out", session, html! { button { "Sign out" } }))
             hr;
         }
         @for link in &providers { (link) }
@@ -124,7 +124,7 @@ fn sign_in_page(visit: &Visit, problem: Option<&str>) -> Page {
             input type="hidden" name="next" value=(visit.next());
             label { "API token" input type="password" name="token" required autocomplete="off"; }
             small { "The operator's is the file admin.token, in the keys folder." }
-            button.plain { "Sign in with the token" }
+            button { "Sign in with the token" }
         }
     };
     Page::new("Sign in", content)

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use hookledger_outbound::{Category, Client, Policy, Streaming, Truncated, check_url};
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderValue, Method, Request, Response, StatusCode, Uri};
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -35,10 +35,13 @@ pub struct Connection {
     keys: PathBuf,
 }
 
-/// A URL, or a host and port as `serve` takes them. A server that listens everywhere is reached on loopback.
+/// A URL, or a host and port as `serve` takes them. A server that listens everywhere is reached on loopback, and so is
+/// a port alone, which a URL's parser would take for another machine's address.
 pub fn address(text: &str) -> anyhow::Result<Uri> {
     let (scheme, rest) = text.trim().split_once("://").unwrap_or(("http", text.trim()));
-    let everywhere = [("0.0.0.0:", "127.0.0.1:"), ("[::]:", "[::1]:")];
+    let is_port = rest.split(['/', '?']).next().is_some_and(|host| host.parse::<u32>().is_ok());
+    let rest = &format!("{}{rest}", if is_port { ":" } else { "" });
+    let everywhere = [("0.0.0.0:", "127.0.0.1:"), ("[::]:", "[::1]:"), (":", "127.0.0.1:")];
     let local = everywhere.iter().find_map(|(any, loopback)| Some(format!("{loopback}{}", rest.strip_prefix(any)?)));
     Ok(check_url(&format!("{scheme}://{}", local.as_deref().unwrap_or(rest)), true)?)
 }
@@ -65,12 +68,19 @@ pub fn query<'a>(pairs: impl IntoIterator<Item = (&'a str, Option<&'a str>)>) ->
 
 #[derive(Debug, thiserror::Error)]
 pub enum ApiError {
-    #[error("cannot reach the gateway at {base}: {cause}. Is `hookledger serve` running, and HOOKLEDGER_URL right?")]
+    #[error("cannot reach the gateway at {base}: {cause}. {}", what_to_check(*cause))]
     Unreachable { base: String, cause: Category },
     #[error("{explanation}")]
     Refused { status: StatusCode, explanation: String },
-    #[error("{0:#}")]
+    #[error(transparent)]
     Other(#[from] anyhow::Error),
+}
+
+fn what_to_check(cause: Category) -> &'static str {
+    match cause {
+        Category::Tls => "The gateway itself speaks plain HTTP, so https:// needs a proxy in front of it",
+        _ => "Is `hookledger serve` running, and HOOKLEDGER_URL right?",
+    }
 }
 
 impl ApiError {
@@ -118,16 +128,19 @@ impl Connection {
         let token = folders::admin_token(&self.keys).map_err(|error| {
             anyhow!("{error:#}. `hookledger serve` makes one; run this in its folder, or give --keys")
         })?;
-        let token_place = folders::admin_token_place(&self.keys);
-        let mut authorization = HeaderValue::try_from(format!("Bearer {}", token.expose_secret()))
-            .map_err(|_| anyhow!("{token_place} must hold one token on one line"))?;
-        authorization.set_sensitive(true);
-        let base = url.to_string().trim_end_matches('/').to_owned();
-        Ok(Api { client: http_client(timeout)?, base, authorization, token_place })
+        Api::new(&url, &token, folders::admin_token_place(&self.keys), timeout)
     }
 }
 
 impl Api {
+    pub fn new(url: &Uri, token: &SecretString, token_place: String, timeout: Duration) -> anyhow::Result<Self> {
+        let mut authorization = HeaderValue::try_from(format!("Bearer {}", token.expose_secret()))
+            .map_err(|_| anyhow!("{token_place} must hold one token on one line"))?;
+        authorization.set_sensitive(true);
+        let base = url.to_string().trim_end_matches('/').to_owned();
+        Ok(Self { client: http_client(timeout)?, base, authorization, token_place })
+    }
+
     fn request(&self, method: Method, path: &str, body: Option<&Value>) -> anyhow::Result<Request<Bytes>> {
         let request = Request::builder().method(method).uri(format!("{}{path}", self.base));
         let request = request.header(AUTHORIZATION, &self.authorization).header(CONTENT_TYPE, "application/json");
@@ -258,5 +271,16 @@ pub async fn insist<T>(attempt: impl AsyncFn() -> Result<T, ApiError>) -> Result
     match attempt().await {
         Err(error) => reconnect(error, attempt).await,
         answered => answered,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_port_alone_is_on_this_machine() {
+        for text in ["8081", ":8081", "8081/", "http://8081", "0.0.0.0:8081"] {
+            assert_eq!(super::address(text).unwrap(), "http://127.0.0.1:8081/", "{text}");
+        }
+        assert!(super::address("80810").is_err());
     }
 }

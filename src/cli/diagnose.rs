@@ -65,7 +65,10 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 }
 
 fn diagnose(text: &[u8]) -> anyhow::Result<Value> {
-    let capture: Capture = serde_json::from_slice(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text))?;
+    let text =
+        str::from_utf8(text).ok().context("it is not UTF-8; save it as that, with a binary body in body_base64")?;
+    let capture: Capture = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+        .context("it is not the JSON that --help describes")?;
     let (headers, body) = (capture.headers()?, capture.body()?);
     let (provider, source) = capture.source(&headers)?;
     let method: Method = capture.method.as_deref().unwrap_or("POST").to_ascii_uppercase().parse().context("method")?;
@@ -144,8 +147,13 @@ impl Capture {
 
     /// Keys that are none of the provider's settings are notes on the capture.
     fn source(&self, headers: &HeaderMap) -> anyhow::Result<(&'static Provider, Source)> {
-        let name =
-            self.others.get("provider").and_then(Value::as_str).context("provider: name one")?.to_ascii_lowercase();
+        let name = self
+            .others
+            .get("provider")
+            .and_then(Value::as_str)
+            .context("provider: name one")?
+            .trim()
+            .to_ascii_lowercase();
         let provider = if name == AUTO_PROVIDER { Some(providers::detect(headers)) } else { providers::find(&name) };
         let provider =
             provider.ok_or_else(|| anyhow!("provider: there is no {name:.80}; `hookledger providers` lists them"))?;

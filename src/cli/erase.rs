@@ -19,6 +19,7 @@ const POLL_PAUSE: Duration = Duration::from_millis(200);
 pub struct Options {
     /// The delivery to erase; or give filters
     #[arg(value_name = "ID", conflicts_with_all = ["Filter", "dry_run"])]
+    #[arg(value_parser = super::filter::delivery_id)]
     id: Option<DeliveryId>,
     /// Why, for the record; it is sealed, not logged
     #[arg(long, required_unless_present = "dry_run")]

@@ -3,7 +3,7 @@
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use hookledger_actors::clock;
 use hookledger_schemas::settings::check_name;
-use hookledger_schemas::{Span, Time};
+use hookledger_schemas::{DeliveryId, Span, Time};
 
 /// No value may be empty: an unset shell variable must not widen a query.
 #[derive(clap::Args)]
@@ -78,6 +78,12 @@ pub fn name(text: &str) -> Result<String, String> {
     let name = text.to_ascii_lowercase();
     check_name("name", &name).map_err(|invalid| invalid.cause.to_string())?;
     Ok(name)
+}
+
+pub fn delivery_id(text: &str) -> Result<DeliveryId, &'static str> {
+    text.trim()
+        .parse()
+        .map_err(|_| "a delivery's id is a UUID; `hookledger deliveries --external-id` finds it by the sender's")
 }
 
 /// A bare number is refused: it might be a year, a Unix time or a count of seconds.

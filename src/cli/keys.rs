@@ -48,6 +48,7 @@ enum Action {
     },
     /// Delete a retired version, after which the backups that need it cannot be read
     Destroy {
+        /// As `keys list` shows it
         version: u32,
         #[command(flatten)]
         place: Place,

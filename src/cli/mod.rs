@@ -2,8 +2,11 @@
 
 mod backup;
 mod bundle;
+mod check;
 mod client;
+mod completions;
 mod deliveries;
+mod demo;
 mod diagnose;
 mod erase;
 mod export;
@@ -18,6 +21,7 @@ mod output;
 mod place;
 mod providers;
 mod pull_target;
+mod rejections;
 mod repair;
 mod replay;
 mod restore;
@@ -28,6 +32,8 @@ mod show;
 mod status;
 mod tail;
 mod verify;
+
+use std::io::{self, ErrorKind};
 
 use clap::{Parser, Subcommand};
 use hookledger_actors::OpenError;
@@ -41,7 +47,7 @@ use crate::serve;
 
 /// A self-hosted gateway for inbound webhooks, with an append-only ledger.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, after_help = "To look around, run `hookledger demo`. To begin a gateway, run `hookledger init`.")]
 pub struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -51,9 +57,11 @@ pub struct Arguments {
 enum Command {
     /// Run the gateway
     Serve(serve::Options),
+    /// Run a throwaway gateway with sample traffic, to look around
+    Demo(demo::Options),
     /// Write a starter configuration file
     Init(ConfigArgument),
-    /// Issue a one-time link to the setup page
+    /// Issue a one-time link that signs a browser in as an operator
     Setup(setup::Options),
     /// Validate a configuration file
     Check(ConfigArgument),
@@ -63,6 +71,8 @@ enum Command {
     Deliveries(deliveries::Options),
     /// Show a delivery with its targets and history, or write its payload
     Show(show::Options),
+    /// List refused requests, each with its reason and a hint
+    Rejections(rejections::Options),
     /// Follow the log's events
     Tail(tail::Options),
     /// Show the counts, the actors and the unhealthy targets
@@ -101,18 +111,22 @@ enum Command {
     Grant(grant::Options),
     /// Fold the projections again from the log of a stopped ledger
     Rebuild(Folders),
+    /// Print a shell's script for completing commands and options
+    Completions(completions::Options),
 }
 
 impl Arguments {
     pub async fn run(self) -> anyhow::Result<()> {
         match self.command {
             Command::Serve(options) => serve::run(options).await,
+            Command::Demo(options) => demo::run(options).await,
             Command::Init(config) => offline::init(&config),
             Command::Setup(options) => setup::run(options).await,
-            Command::Check(config) => offline::check(&config),
+            Command::Check(config) => check::run(&config),
             Command::Send(options) => send::run(options).await,
             Command::Deliveries(options) => deliveries::run(options).await,
             Command::Show(options) => show::run(options).await,
+            Command::Rejections(options) => rejections::run(options).await,
             Command::Tail(options) => tail::run(options).await,
             Command::Status(options) => status::run(options).await,
             Command::Replay(options) => replay::run(options).await,
@@ -132,6 +146,7 @@ impl Arguments {
             Command::Migrate(options) => migrate::run(options).await,
             Command::Grant(options) => grant::run(options),
             Command::Rebuild(folders) => offline::rebuild(&folders),
+            Command::Completions(options) => completions::run(options),
         }
     }
 }
@@ -153,6 +168,12 @@ pub fn report(error: anyhow::Error) -> i32 {
     output::remark(format_args!("hookledger: {error:#}"));
     if let Some(OpenError::Keys(WrongKeyring | MissingKeyringVersion(_) | MissingDigestKey)) = error.downcast_ref() {
         output::remark(format_args!("Mount the right keys. {IF_KEYS_ARE_LOST}."));
+    }
+    if place::is_locked(&error) {
+        output::remark("A gateway is probably running there. Stop it first, or give another --data.");
+    }
+    if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::AddrInUse) {
+        output::remark("Another program has that port, perhaps a gateway or a demo. Stop it, or give another address.");
     }
     if error.is::<BadUsage>() { 2 } else { 1 }
 }

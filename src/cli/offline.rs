@@ -6,9 +6,8 @@ use std::time::Instant;
 
 use anyhow::{Context, bail, ensure};
 use hookledger_actors::Ledger;
-use hookledger_schemas::event::Kind;
 
-use super::output::{self, counted, progress_bar, remark};
+use super::output::{self, progress_bar};
 use crate::config::{ConfigArgument, DEFAULT_FILE};
 use crate::folders::Folders;
 
@@ -26,23 +25,10 @@ pub fn init(argument: &ConfigArgument) -> anyhow::Result<()> {
         "Wrote {shown}. To take a first webhook:\n\n  \
          export GITHUB_WEBHOOK_SECRET=$(openssl rand -hex 32)\n  \
          hookledger serve{option} &\n  \
-         hookledger send\n  \
+         hookledger send{option}\n  \
          hookledger deliveries\n\n\
          Then declare your own sources and targets in the file, and run `hookledger check{option}`."
     ))
-}
-
-pub fn check(argument: &ConfigArgument) -> anyhow::Result<()> {
-    let path = argument.path().context("there is no hookledger.toml here; `hookledger init` writes one")?;
-    let config = argument.load()?;
-    for warning in &config.warnings {
-        remark(format_args!("warning: {warning}"));
-    }
-    let counts = [Kind::Source, Kind::Tenant, Kind::Target, Kind::Route].map(|kind| {
-        let count = config.declared.iter().filter(|declared| declared.object.kind() == kind).count();
-        counted(count as u64, kind.word(), &format!("{kind}s"))
-    });
-    output::line(format_args!("{} is valid: {}", path.display(), counts.join(", ")))
 }
 
 pub fn rebuild(folders: &Folders) -> anyhow::Result<()> {

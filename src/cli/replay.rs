@@ -23,6 +23,7 @@ const POLL_PAUSE: Duration = Duration::from_millis(200);
 pub struct Options {
     /// The deliveries to replay; or give filters
     #[arg(value_name = "ID")]
+    #[arg(value_parser = super::filter::delivery_id)]
     ids: Vec<DeliveryId>,
     /// Replay every delivery that the token can see
     #[arg(long)]

@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use super::bad_usage;
 use super::client::{self, RETRY_PAUSE, TIMEOUT};
 use super::output::{self, Format, printable};
-use crate::config::ConfigArgument;
+use crate::config::{ConfigArgument, read_secret};
 
 const DEFAULT_PROVIDER: &str = "github";
 const START_WAIT: Duration = Duration::from_secs(2);
@@ -69,9 +69,11 @@ enum Destination {
 }
 
 fn destination(text: &str) -> anyhow::Result<Destination> {
-    if text.contains([':', '/']) {
+    if text.contains(':') {
         return client::address(text).map(Destination::Url);
     }
+    let is_a_file = text.contains('/') || (text.contains('.') && Path::new(text).is_file());
+    ensure!(!is_a_file, "a file to send comes after --file, and a URL begins with https:// or http://");
     let parts: Result<Vec<_>, _> = text.splitn(2, '.').map(super::filter::name).collect();
     Ok(Destination::Source(parts.map_err(anyhow::Error::msg)?.join(".")))
 }
@@ -179,7 +181,7 @@ impl Options {
     ) -> anyhow::Result<Secret> {
         let is_built_in = BUILT_IN_SOURCES.contains(&provider.name) && name.is_none_or(|name| name == provider.name);
         let found = match (&self.secret_file, &self.secret, own) {
-            (Some(file), ..) => Ok(String::from_utf8(read(file)?).context("the secret is not UTF-8")?.into()),
+            (Some(file), ..) => Ok(read_secret(if file == "-" { Path::new("/dev/stdin") } else { file })?),
             (_, Some(given), _) => Ok(given.clone()),
             (.., Some(own)) => own,
             _ if is_built_in => {
@@ -244,7 +246,12 @@ fn report(url: &str, response: &Response<Bytes>, format: Format) -> anyhow::Resu
         output::line(format!("{status}  {}", printable(&said)).trim_end())
     };
     if !status.is_success() {
-        bail!("{url} did not take the webhook");
+        let advice = match answer["code"].as_str() {
+            Some("not_found") => "; webhooks go to /webhook/SOURCE at --ingress, and not to the admin address",
+            Some(_) if status.is_client_error() => "; `hookledger rejections` says why",
+            _ => "",
+        };
+        bail!("{url} did not take the webhook{advice}");
     }
     printed
 }

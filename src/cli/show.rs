@@ -42,6 +42,7 @@ const FIELDS: [&str; 24] = [
 #[derive(clap::Args)]
 pub struct Options {
     /// The delivery's id
+    #[arg(value_parser = super::filter::delivery_id)]
     id: DeliveryId,
     /// Write only the payload, byte for byte
     #[arg(long, conflicts_with = "json")]

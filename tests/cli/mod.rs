@@ -1,6 +1,9 @@
 //! The command line.
 
+mod demo;
+mod installing;
 mod listen;
+mod mistakes;
 mod offline;
 pub mod process;
 mod reading;

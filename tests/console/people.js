@@ -21,7 +21,7 @@ async function asPerson(page, { sees, follow, press, asked, answered }) {
   await follow("for-rival");
   await press("Replay…").then(asked);
   await press("Replay").then(answered);
-  await sees(/^By person:/);
+  await sees("By <b id=planted>");
 
   const { items } = await api("GET", "/v1/members?tenant=rival");
   await api("DELETE", `/v1/members/${items[0].id}`);
@@ -33,6 +33,8 @@ async function asOperator(page, { sees, menu, follow, press, asked, answered }) 
   await page.getByRole("combobox", { name: "Role" }).selectOption("owner");
   await press("Change").then(answered);
   await page.getByRole("cell", { name: "owner" }).waitFor();
+  await page.goto("/console/log?type=DeliveryReplayed");
+  await page.getByRole("cell", { name: /^(of acme|of rival|<b id=planted>)$/ }).waitFor();
 
   const private_key = generateKeyPairSync("rsa", { modulusLength: 2048 }).privateKey.export({
     type: "pkcs1",

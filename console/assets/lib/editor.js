@@ -9,6 +9,7 @@ import { asText, valueAt } from "./fields.js";
 import { form } from "./form.js";
 import { time } from "./format.js";
 import { card, code, facts, nothing, toast } from "./parts.js";
+import { who } from "./people.js";
 
 /**
  * @typedef {object} Editing
@@ -34,7 +35,8 @@ export const RETENTION = [
 
 /** @param {Configured} object */
 export function provenance({ state, origin, changed }) {
-  return [badge(state), origin === "file" ? " Declared in the file, " : ` Saved by ${changed.by}, `, time(changed.at)];
+  const how = origin === "file" ? " Declared in the file, " : [" Saved by ", who(changed.by), ", "];
+  return [badge(state), how, time(changed.at)];
 }
 
 /** @param {Editing} editing */

@@ -7,6 +7,7 @@ import { element } from "../lib/dom.js";
 import { count, time } from "../lib/format.js";
 import { live } from "../lib/live.js";
 import { button, card, heading, link, quiet, table } from "../lib/parts.js";
+import { who } from "../lib/people.js";
 
 /**
  * @param {AbortSignal} signal
@@ -29,7 +30,7 @@ export function jobs(signal, { url, title, counts, right, ifEmpty, more = [] }) 
     ["Progress", progress],
     ["Tenant", (job) => job.tenant ?? quiet("all")],
     ...more,
-    ["By", (job) => job.by, "clipped"],
+    ["By", (job) => who(job.by), "clipped"],
     [
       "",
       (job) => job.state === "running" && may(right) && button("Cancel", () => send("DELETE", url + path`/${job.id}`)),

@@ -9,6 +9,7 @@ import { filters } from "../lib/form.js";
 import { time } from "../lib/format.js";
 import { list } from "../lib/list.js";
 import { block, button, heading, link } from "../lib/parts.js";
+import { who } from "../lib/people.js";
 
 const DIGEST_CHARACTERS = 200;
 
@@ -41,7 +42,7 @@ const COLUMNS = [
   ["Event", (event) => button(event.type, () => inspect(event), "row-link")],
   ["Position", (event) => event.position, "number"],
   ["Tenant", (event) => event.tenant],
-  ["By", (event) => event.by, "clipped"],
+  ["By", (event) => who(event.by), "clipped"],
   ["Data", (event) => digest(event.data), "clipped wide mono quiet minor"],
   ["At", (event) => time(event.at), "number"],
 ];

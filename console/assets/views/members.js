@@ -8,6 +8,7 @@ import { element } from "../lib/dom.js";
 import { time } from "../lib/format.js";
 import { list } from "../lib/list.js";
 import { button, card, heading, quiet, table } from "../lib/parts.js";
+import { who } from "../lib/people.js";
 
 const WITHIN_A_TENANT = ["viewer", "admin", "owner"];
 const BEYOND = ["auditor", "operator"];
@@ -91,7 +92,7 @@ const MEMBERS = [
 const INVITATIONS = [
   ["Role", (own) => badge(own.role ?? "setup link")],
   ["Tenant", (own) => own.tenant ?? quiet("all")],
-  ["Made by", (own) => own.by, "clipped"],
+  ["Made by", (own) => who(own.by), "clipped"],
   ["Expires", (own) => time(own.expires)],
   [
     "",

@@ -8,6 +8,7 @@ import { element, fill, saveFile } from "../lib/dom.js";
 import { count, fullTime, messageOf, size } from "../lib/format.js";
 import { hexPages, textPages } from "../lib/pages.js";
 import { block, button, card, copyable, nothing, notice, quiet } from "../lib/parts.js";
+import { who } from "../lib/people.js";
 
 /** A larger one is fetched only when asked for. */
 const SHOWN_AT_ONCE_BYTES = 1e6;
@@ -117,10 +118,10 @@ async function viewer({ headers, content_type }, stored) {
 export function payloadCard(delivery, read) {
   const { erasure, payload_size, variants } = delivery;
   if (erasure) {
-    const cause = erasure.cause === "retention" ? "retention" : erasure.by;
+    const cause = erasure.cause === "retention" ? "retention" : who(erasure.by);
     return card(
       "Payload",
-      nothing(`Erased by ${cause} on `, fullTime(erasure.at), ".", erasure.reason && ` The reason: ${erasure.reason}`),
+      nothing("Erased by ", cause, " on ", fullTime(erasure.at), ".", erasure.reason && ` The reason: ${erasure.reason}`),
     );
   }
   if (!may("read_payloads")) return card("Payload", nothing("Your role may not read payloads or headers."));

@@ -6,6 +6,7 @@ import { ask, dangerous } from "../lib/dialog.js";
 import { time } from "../lib/format.js";
 import { list } from "../lib/list.js";
 import { button, card, facts, heading, link, notice, quiet, toast } from "../lib/parts.js";
+import { who } from "../lib/people.js";
 import { jobs } from "./jobs.js";
 import { patternsOf } from "./routes.js";
 
@@ -49,7 +50,7 @@ function releaser({ id }) {
 const HOLDS = [
   ["Reason", (hold) => hold.reason, "wraps"],
   ["Covers", coverOf, "wraps"],
-  ["By", (hold) => hold.by, "clipped"],
+  ["By", (hold) => who(hold.by), "clipped"],
   ["Placed", (hold) => time(hold.placed_at)],
   ["", (hold) => may("operate") && releaser(hold), "number"],
 ];

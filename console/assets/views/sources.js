@@ -149,9 +149,7 @@ export async function source({ id }) {
     const trust = provider === object?.provider ? object?.trust_mode : expected;
     fill(setup, own && notice("plain", trustBadge(trust), " ", prose(own.setup)));
   };
-  const values = object
-    ? { ...object, warning: undefined }
-    : { id: tenant && `${tenant}.`, tenant, provider: "github", enabled: true };
+  const values = object ?? { id: tenant && `${tenant}.`, tenant, provider: "github", enabled: true };
   changed(values);
   const [fields, deleting] = [await fieldsOf(providers, object), "Its URL stops working. Its deliveries stay."];
   const mayChange = may(object && !object.webhook_url ? "operate" : "own");

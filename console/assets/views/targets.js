@@ -10,6 +10,7 @@ import { count, relative, time } from "../lib/format.js";
 import { list } from "../lib/list.js";
 import { live } from "../lib/live.js";
 import { button, card, facts, heading, link, table, toast } from "../lib/parts.js";
+import { who } from "../lib/people.js";
 import { targetFields } from "./target-fields.js";
 
 /** @type {Column<Configured>[]} */
@@ -145,7 +146,7 @@ async function interventionsCard(url) {
   const { items } = await get(`${url}/interventions`, { limit: 10 });
   /** @type {Column<Settings>[]} */
   const columns = [
-    ["What", ({ type, by, reason }) => [`${INTERVENTIONS[type]} by ${by}`, element("small", {}, reason)], "wraps"],
+    ["What", ({ type, by, reason }) => [`${INTERVENTIONS[type]} by `, who(by), element("small", {}, reason)], "wraps"],
     ["At", ({ at }) => time(at), "number"],
   ];
   return items.length > 0 && card("Latest interventions", table(columns, items, ""));

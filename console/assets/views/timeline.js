@@ -4,6 +4,7 @@ import { get, getAll, scope } from "../lib/api.js";
 import { element } from "../lib/dom.js";
 import { count, counted, time, words } from "../lib/format.js";
 import { quiet } from "../lib/parts.js";
+import { who } from "../lib/people.js";
 
 const MOST_ENTRIES = 200;
 
@@ -49,9 +50,9 @@ const ENTRIES = {
   SendAbandoned: ({ target, reason }) => ["bad", `Gave up on ${target}`, words(reason)],
   DeliveryProcessed: ({ targets }) => ["good", "Processed", !targets.length && "With no targets"],
   DeliveryFailed: ({ reason, route }) => ["bad", "Failed", [words(reason), route && `, in the route ${route}`]],
-  DeliveryReplayed: (_, by) => ["busy", "Replayed", `By ${by}`],
-  PayloadRead: (_, by) => ["plain", "Payload read", `By ${by}`],
-  PayloadErased: ({ cause }, by) => ["warn", "Payload erased", cause === "retention" ? "By retention" : `By ${by}`],
+  DeliveryReplayed: (_, by) => ["busy", "Replayed", ["By ", who(by)]],
+  PayloadRead: (_, by) => ["plain", "Payload read", ["By ", who(by)]],
+  PayloadErased: ({ cause }, by) => ["warn", "Payload erased", cause === "retention" ? "By retention" : ["By ", who(by)]],
 };
 
 /** One reader's reads in a row are one entry. @param {LogEvent[]} events */
