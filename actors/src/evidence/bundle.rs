@@ -143,7 +143,7 @@ impl Bundle {
                 }
                 Ok(None)
             }
-            (data, _) if self.has_payloads && super::parts::payload_of(data).is_some() => {
+            (data, _) if self.has_payloads && data.payload().is_some() => {
                 payload(gateway, &*delivery()?, event).map(Some)
             }
             _ => Ok(None),
@@ -161,7 +161,7 @@ fn payload(gateway: &Gateway, delivery: &Delivery, event: &Event) -> Result<Payl
     let ledger = &gateway.ledger;
     let variant = delivery.variants.iter().position(|(position, _)| *position == event.position);
     let stored = Stored::all_of(delivery).nth(variant.map_or(0, |index| index + 1)).expect("each variant is stored");
-    let committed = super::parts::payload_of(&event.data).map(|payload| payload.sealed.0);
+    let committed = event.data.payload().map(|payload| payload.sealed.0);
     match ledger.envelope(stored).and_then(|envelope| Ok((envelope.salt, ledger.body(stored)?))) {
         Ok((salt, body)) if Some(commitment(&salt, &body)) == committed => Ok(Payload::stored(&salt, &body)),
         Ok(_) | Err(Error::Unreadable(_)) => Ok(Payload::Damaged),

@@ -16,7 +16,7 @@ use serde::Serialize;
 
 use super::newest_checkpoint;
 use super::notary::{open_stored, signing_key};
-use super::parts::{Findings, check_parts, payload_of};
+use super::parts::{Findings, check_parts};
 use super::stored::{checkpoints_between, records_between};
 
 const STRETCH_EVENTS: u64 = 1024;
@@ -148,7 +148,7 @@ impl<'a> Checker<'a> {
         let flawed = stretch.parts.flaws.iter().filter(|(id, _)| id.slot == BODY_SLOT).map(|(id, _)| id.position);
         let has_body = |position: &Position| {
             let event = position.checked_sub(after + 1).and_then(|index| events.get(index as usize));
-            event.is_some_and(|event| payload_of(&event.data).is_some())
+            event.is_some_and(|event| event.data.payload().is_some())
         };
         stretch.bodiless = flawed.filter(has_body).collect();
         events.retain(|event| Registry::is_changed_by(&event.data) || !event.data.erases().is_empty());
@@ -163,7 +163,7 @@ impl<'a> Checker<'a> {
     /// Looks at a part again, since the reasons for millions of them are not kept.
     fn explain(&self, position: Position, slot: u8, others: u64) -> Result<Fault> {
         let event = self.event(position)?;
-        let what = match (payload_of(&event.data), event.data.delivery()) {
+        let what = match (event.data.payload(), event.data.delivery()) {
             (Some(_), Some(delivery)) => format!("the payload of delivery {delivery}"),
             _ => format!("the sealed part of this {}", event.data.name()),
         };
@@ -217,9 +217,7 @@ impl Tally {
     }
 
     fn note_erasures(&mut self, event: &Event) {
-        if Registry::is_changed_by(&event.data) {
-            self.registry.apply(event);
-        }
+        self.registry.apply(event);
         for (position, slot) in event.data.erases() {
             self.recorded.entry(slot).or_default().insert(position);
         }

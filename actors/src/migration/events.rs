@@ -2,7 +2,7 @@
 
 use hookledger_proof::Frontier;
 use hookledger_schemas::Position;
-use hookledger_schemas::event::{Data, Event};
+use hookledger_schemas::event::Event;
 use hookledger_store::{Entry, Part, PartId, Record, Space, Store, StoreError};
 use roaring::RoaringTreemap;
 
@@ -65,11 +65,7 @@ fn next_batch(records: &mut impl Iterator<Item = Record>) -> Result<Batch> {
     {
         let data = Event::from_line(&line).map_err(|cause| CopyError::BadEvent { position, cause })?.data;
         line_bytes += line.len();
-        payload_bytes += match &data {
-            Data::DeliveryReceived(received) => received.payload_size,
-            Data::DeliveryDuplicated(duplicated) => duplicated.variant.map_or(0, |variant| variant.payload_size),
-            _ => 0,
-        };
+        payload_bytes += data.payload().map_or(0, |payload| payload.payload_size);
         let slots = data.sealed_names().len();
         batch.parts.extend((0..slots as u8).map(|slot| PartId { position, slot }));
         batch.erased.extend(data.erases().into_iter().map(|(position, slot)| PartId { position, slot }));

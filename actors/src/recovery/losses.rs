@@ -71,9 +71,7 @@ impl Losses {
             }
             for event in events {
                 each(event);
-                if Registry::is_changed_by(&event.data) {
-                    registry.apply(event);
-                }
+                registry.apply(event);
                 if is_stand_in(event) {
                     losses.events.insert(event.position);
                     losses.registry_then = registry.clone();

@@ -193,7 +193,7 @@ impl Repair<'_> {
         let seen = witness.map_or(0, Projections::head);
         let mut later = witness.map(|witness| Registry::clone(&witness.registry())).unwrap_or_default();
         let fold = |event: &Event| {
-            if event.position > seen && Registry::is_changed_by(&event.data) {
+            if event.position > seen {
                 later.apply(event);
             }
         };

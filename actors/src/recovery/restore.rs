@@ -135,9 +135,7 @@ fn apply(ledger: &Ledger, mut export: Export<'_>, mut later: Registry, mut lost:
     let (through, mut applied) = (export.position, Applied::default());
     let (mut erasures, mut processed) = (Vec::new(), RoaringTreemap::new());
     while let Some(event) = export.next_event()? {
-        if Registry::is_changed_by(&event.data) {
-            later.apply(&event);
-        }
+        later.apply(&event);
         match &event.data {
             Data::DeliveryReceived(received) => lost.add(Delivery::received(&event, received))?,
             Data::DeliveryProcessed(done) if done.delivery.position() <= through => {
