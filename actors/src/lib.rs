@@ -1,6 +1,7 @@
 //! The supervisor and the actors: thin shells round the pure code, joined into a [`Gateway`].
 
 pub mod apps;
+mod backoff;
 pub mod clock;
 pub mod cluster;
 pub mod configuration;

@@ -9,6 +9,7 @@ use hookledger_schemas::event::{Data, Origin};
 use hookledger_schemas::registry::{BY_FILE, Registry};
 use hookledger_schemas::settings::Retention;
 use hookledger_schemas::{Key, Position};
+use tokio::sync::watch;
 
 use super::{Credentials, Prepared};
 use crate::{Error, Gateway, Result};
@@ -23,6 +24,7 @@ pub(crate) struct Vault {
     declared: ArcSwap<Declared>,
     /// Kept where other nodes may declare something else.
     file: tokio::sync::Mutex<Option<Kept>>,
+    renewed: watch::Sender<()>,
 }
 
 struct Kept {
@@ -44,6 +46,11 @@ fn owner(key: &Key) -> Owner {
 }
 
 impl Vault {
+    /// Marked when this node's credentials for an object change, and the object's version does not.
+    pub fn renewals(&self) -> watch::Receiver<()> {
+        self.renewed.subscribe()
+    }
+
     /// While a changed secret is rolled out, a node that still has the old file goes on with the old secret. Refusing
     /// would drop webhooks.
     pub(super) fn credentials(&self, key: Key) -> Option<Arc<Credentials>> {
@@ -87,7 +94,7 @@ impl Gateway {
         if digest.is_some() && has_new_secrets {
             // Another node may have declared them first, so no new version tells those who use the old ones.
             self.verifiers.kits.prune(&Registry::default());
-            self.queues.new_credentials.send_replace(());
+            self.vault.renewed.send_replace(());
         }
         *kept = copy;
         Ok(())

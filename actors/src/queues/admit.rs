@@ -9,15 +9,15 @@ use hookledger_schemas::registry::Account;
 use hookledger_schemas::settings::Source;
 use serde::de::IgnoredAny;
 
-use super::storing::Store;
+use super::storing::Storer;
 use crate::Result;
 use crate::intake::{Admitted, Kit, Sealed};
 
 const CONTENT_TYPE: &str = "content-type";
 
 /// None if the body inflates past the source's limit.
-pub(super) fn admit(store: &Store, kit: &Kit, message: &Message, identity: &str) -> Result<Option<Sealed>> {
-    let (ledger, source, id) = (&store.gateway.ledger, &store.entry.settings, message.id.as_ref());
+pub(super) fn admit(storer: &Storer, kit: &Kit, message: &Message, identity: &str) -> Result<Option<Sealed>> {
+    let (ledger, source, id) = (&storer.gateway.ledger, &storer.entry.settings, message.id.as_ref());
     let text = match message.content_encoding() {
         None => Ok(Cow::Borrowed(&message.body[..])),
         encoding => json_text(None, encoding, &message.body, source.max_body()),
@@ -35,14 +35,14 @@ pub(super) fn admit(store: &Store, kit: &Kit, message: &Message, identity: &str)
     let dedup_key = id.map(|id| {
         let owner = source.owner().map_or("", |owner| owner.as_str()).as_bytes();
         let mut pieces =
-            vec![store.id.as_bytes(), owner, source.provider.as_bytes(), id.scope.as_bytes(), &message.body];
+            vec![storer.id.as_bytes(), owner, source.provider.as_bytes(), id.scope.as_bytes(), &message.body];
         pieces.extend(message.headers.iter().flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()]));
         ledger.dedup_key(&pieces, &id.text)
     });
     let event_type = event_type(source, message, &text);
     let admitted = Admitted {
-        source: &store.id,
-        source_version: store.entry.version,
+        source: &storer.id,
+        source_version: storer.entry.version,
         provider: &source.provider,
         trust_mode: TrustMode::Queue,
         verify_detail: identity.into(),

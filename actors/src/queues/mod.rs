@@ -5,6 +5,7 @@ mod health;
 mod reading;
 mod storing;
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,12 +15,10 @@ use hookledger_schemas::registry::Entry;
 use hookledger_schemas::settings::Source;
 use hookledger_schemas::{Position, Text};
 use parking_lot::Mutex;
-use ractor::{Actor, ActorProcessingErr, ActorRef};
-use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::supervisor::{IDLE, Role};
+use crate::supervisor::Role;
 use crate::{Gateway, Result};
 
 /// A look goes over every source, so a run of changes shares one.
@@ -29,8 +28,6 @@ const LOOK_PAUSE: Duration = Duration::from_millis(20);
 pub(crate) struct Queues {
     /// A source is here for as long as it has an actor.
     health: Mutex<HashMap<Text, QueueHealth>>,
-    /// Marked when the file's credentials change without a source's version.
-    pub new_credentials: watch::Sender<()>,
     stopping: CancellationToken,
     readers: TaskTracker,
 }
@@ -69,19 +66,18 @@ pub(crate) async fn run(gateway: Arc<Gateway>) -> Result<()> {
     Ok(())
 }
 
-pub(crate) struct QueueActor {
-    pub gateway: Arc<Gateway>,
-    pub source: Text,
+/// One queue source on this node.
+struct QueueSource {
+    gateway: Arc<Gateway>,
+    id: Text,
 }
-
-pub(crate) struct Turn;
 
 /// A version of the source, and why it is not to be read here, if it is not.
 type Orders = (Position, Option<QueueStatus>);
 
-impl QueueActor {
+impl QueueSource {
     fn entry(&self) -> Option<Arc<Entry<Source>>> {
-        self.gateway.registry().sources.get(&self.source).filter(|entry| entry.settings.broker().is_some()).cloned()
+        self.gateway.registry().sources.get(&self.id).filter(|entry| entry.settings.broker().is_some()).cloned()
     }
 
     fn orders(&self, entry: &Entry<Source>) -> Orders {
@@ -92,7 +88,7 @@ impl QueueActor {
 
     async fn until_changed(&self, orders: Orders) {
         let (mut changes, mut duty) = (self.gateway.reconfigured.subscribe(), self.gateway.cluster.duty());
-        let mut credentials = self.gateway.queues.new_credentials.subscribe();
+        let mut credentials = self.gateway.vault.renewals();
         while self.entry().is_some_and(|entry| self.orders(&entry) == orders) {
             tokio::select! {
                 _ = changes.changed() => {}
@@ -106,10 +102,10 @@ impl QueueActor {
     async fn turn(&self, entry: Arc<Entry<Source>>) {
         let (queues, orders) = (&self.gateway.queues, self.orders(&entry));
         let stop = queues.stopping.child_token();
-        queues.report(&self.source, orders.1.unwrap_or(QueueStatus::Connecting), None);
+        queues.report(&self.id, orders.1.unwrap_or(QueueStatus::Connecting), None);
         let reading = async {
             if orders.1.is_none() {
-                queues.readers.track_future(reading::run(&self.gateway, &self.source, &entry, &stop)).await;
+                queues.readers.track_future(reading::run(&self.gateway, &self.id, &entry, &stop)).await;
             }
         };
         let watching = async {
@@ -120,32 +116,18 @@ impl QueueActor {
     }
 }
 
-impl Actor for QueueActor {
-    type Msg = Turn;
-    type State = ();
-    type Arguments = ();
-
-    async fn pre_start(&self, myself: ActorRef<Turn>, (): ()) -> std::result::Result<(), ActorProcessingErr> {
-        Ok(myself.send_message(Turn)?)
-    }
-
-    async fn handle(
-        &self,
-        myself: ActorRef<Turn>,
-        _: Turn,
-        (): &mut (),
-    ) -> std::result::Result<(), ActorProcessingErr> {
-        let entry = {
-            // Under the lock, so that a source made again at this moment is either seen here or given a new actor.
-            let mut health = self.gateway.queues.health.lock();
-            let Some(entry) = self.entry() else {
-                health.remove(&self.source);
-                myself.stop(Some(IDLE.into()));
-                return Ok(());
-            };
-            entry
+/// A `queue.<source>` actor's work, which ends when its source has gone.
+pub(crate) async fn read(gateway: Arc<Gateway>, id: Text) -> ControlFlow<()> {
+    let source = QueueSource { gateway, id };
+    let entry = {
+        // Under the lock, so that a source made again at this moment is either seen here or given a new actor.
+        let mut health = source.gateway.queues.health.lock();
+        let Some(entry) = source.entry() else {
+            health.remove(&source.id);
+            return ControlFlow::Break(());
         };
-        self.turn(entry).await;
-        Ok(myself.send_message(Turn)?)
-    }
+        entry
+    };
+    source.turn(entry).await;
+    ControlFlow::Continue(())
 }

@@ -12,12 +12,12 @@ use hookledger_schemas::settings::{Quota, Source};
 use tokio_util::sync::CancellationToken;
 
 use super::QueueStatus;
-use super::storing::{End, Run, Store};
+use super::storing::{End, Run, Storer};
+use crate::backoff::Backoff;
 use crate::configuration::access_of;
 use crate::{Error, Gateway};
 
-const FIRST_BACKOFF: Duration = Duration::from_millis(100);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
+const RECONNECTING: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(5) };
 /// How long messages that were refused wait, and how often the hold on any that wait is looked at.
 const PAUSE: Duration = Duration::from_millis(200);
 
@@ -30,11 +30,11 @@ fn ended(cause: impl std::fmt::Display + Send + 'static) -> Ended {
 
 /// Returns once `stop` is cancelled.
 pub(super) async fn run(gateway: &Arc<Gateway>, id: &Text, entry: &Arc<Entry<Source>>, stop: &CancellationToken) {
-    let (store, mut failures) = (Store { gateway: gateway.clone(), id: id.clone(), entry: entry.clone() }, 0u32);
+    let (storer, mut failures) = (Storer { gateway: gateway.clone(), id: id.clone(), entry: entry.clone() }, 0u32);
     let mut rejected = HashSet::new();
-    while let Some(connected) = stop.run_until_cancelled(connect(&store)).await {
+    while let Some(connected) = stop.run_until_cancelled(connect(&storer)).await {
         let outcome = match connected {
-            Ok(reader) => Session::new(&store, reader, stop, &mut failures, &mut rejected).run().await,
+            Ok(reader) => Session::new(&storer, reader, stop, &mut failures, &mut rejected).run().await,
             Err(cause) => Err(cause),
         };
         let Err(cause) = outcome.map_err(|cause| cause.to_string()) else { return };
@@ -43,25 +43,21 @@ pub(super) async fn run(gateway: &Arc<Gateway>, id: &Text, entry: &Arc<Entry<Sou
             tracing::warn!(source = id.as_str(), cause, failures, "a broker cannot be read; webhooks go on meanwhile");
         }
         gateway.queues.report(id, QueueStatus::Unreachable, Some(cause));
-        stop.run_until_cancelled(tokio::time::sleep(backoff(failures))).await;
+        stop.run_until_cancelled(tokio::time::sleep(RECONNECTING.after(failures))).await;
     }
 }
 
-fn backoff(failures: u32) -> Duration {
-    FIRST_BACKOFF.saturating_mul(2u32.saturating_pow(failures - 1)).min(LONGEST_BACKOFF)
-}
-
-async fn connect(store: &Store) -> Result<Reader, Ended> {
-    let (entry, settings) = (store.entry.clone(), &store.entry.settings);
-    let credentials = store.gateway.blocking(move |gateway| gateway.credentials(&entry)).await.map_err(ended)?;
-    let feed = settings.feed(&store.id).map_err(ended)?;
+async fn connect(storer: &Storer) -> Result<Reader, Ended> {
+    let (entry, settings) = (storer.entry.clone(), &storer.entry.settings);
+    let credentials = storer.gateway.blocking(move |gateway| gateway.credentials(&entry)).await.map_err(ended)?;
+    let feed = settings.feed(&storer.id).map_err(ended)?;
     let access = access_of(feed.broker(), &credentials).map_err(ended)?;
     let limits = Limits { max_body: settings.max_body(), redeliver_after: settings.redeliver_after().duration() };
     Reader::connect(&feed, &access, limits).await.map_err(ended)
 }
 
 struct Session<'a> {
-    store: &'a Store,
+    storer: &'a Storer,
     reader: Reader,
     stop: &'a CancellationToken,
     /// Of connections in a row. Connecting does not end the row, or a broker that refuses later would get no backoff.
@@ -76,13 +72,13 @@ struct Session<'a> {
 
 impl<'a> Session<'a> {
     fn new(
-        store: &'a Store,
+        storer: &'a Storer,
         reader: Reader,
         stop: &'a CancellationToken,
         failures: &'a mut u32,
         rejected: &'a mut HashSet<u64>,
     ) -> Self {
-        Self { store, reader, stop, failures, rejected, held: VecDeque::new(), broken: None }
+        Self { storer, reader, stop, failures, rejected, held: VecDeque::new(), broken: None }
     }
 
     async fn run(mut self) -> Result<(), Ended> {
@@ -104,7 +100,7 @@ impl<'a> Session<'a> {
     async fn empty_hands(&mut self) -> Result<(), Ended> {
         let (mut ahead, mut is_one_batch, mut most) = (None, true, usize::MAX);
         while !self.held.is_empty() {
-            self.store.gateway.queues.report_held(&self.store.id, self.held.len());
+            self.storer.gateway.queues.report_held(&self.storer.id, self.held.len());
             let run = match ahead.take() {
                 Some(run) => run,
                 None => self.prepare(0, most).await,
@@ -112,7 +108,7 @@ impl<'a> Session<'a> {
             self.check()?;
             let before = self.held.len();
             is_one_batch &= run.len() == before;
-            let storing = tokio::spawn(self.store.clone().store(run));
+            let storing = tokio::spawn(self.storer.clone().store(run));
             if is_one_batch && !self.stop.is_cancelled() {
                 ahead = self.read_ahead().await;
             }
@@ -138,15 +134,15 @@ impl<'a> Session<'a> {
                 break;
             }
         }
-        self.store.gateway.queues.report_held(&self.store.id, 0);
+        self.storer.gateway.queues.report_held(&self.storer.id, 0);
         Ok(())
     }
 
     /// Whatever was ahead of the oldest held message is acknowledged by now, so a failure here repeats none of it.
     async fn reject(&mut self, hash: u64) -> Result<(), Ended> {
-        let store = self.store;
+        let storer = self.storer;
         if self.rejected.insert(hash) {
-            self.holding(store.gateway.reject_large_message(&store.id)).await;
+            self.holding(storer.gateway.reject_large_message(&storer.id)).await;
             self.check()?;
         }
         self.reader.reject().await.map_err(ended)?;
@@ -166,13 +162,13 @@ impl<'a> Session<'a> {
 
     async fn prepare(&mut self, from: usize, most: usize) -> Run {
         let items = self.held.range(from..).take(most).cloned().collect();
-        let preparing = self.store.clone().prepare(items, self.reader.identity());
+        let preparing = self.storer.clone().prepare(items, self.reader.identity());
         self.holding(preparing).await
     }
 
     /// None if the reader is to stop instead. What it holds is then left to the broker.
     async fn pause(&mut self, refusal: Error) -> Option<()> {
-        let cause = match self.store.gateway.noting_quota(refusal) {
+        let cause = match self.storer.gateway.noting_quota(refusal) {
             Error::Declined(declined) => declined.to_string(),
             // The store's own words may name a file, and tenants see this.
             _ => "the log cannot be appended to".into(),
@@ -201,22 +197,11 @@ impl<'a> Session<'a> {
 
     fn went_well(&mut self) {
         if std::mem::take(self.failures) > 0 {
-            tracing::info!(source = self.store.id.as_str(), "a broker is being read again");
+            tracing::info!(source = self.storer.id.as_str(), "a broker is being read again");
         }
     }
 
     fn report(&self, status: QueueStatus, cause: Option<String>) {
-        self.store.gateway.queues.report(&self.store.id, status, cause);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_backoff_doubles_up_to_its_limit() {
-        assert_eq!([1, 2, 6].map(backoff), [FIRST_BACKOFF, 2 * FIRST_BACKOFF, 32 * FIRST_BACKOFF]);
-        assert_eq!([7, u32::MAX].map(backoff), [LONGEST_BACKOFF; 2]);
+        self.storer.gateway.queues.report(&self.storer.id, status, cause);
     }
 }

@@ -13,7 +13,7 @@ use super::admit::admit;
 use crate::{Error, Gateway, Result, clock};
 
 #[derive(Clone)]
-pub(super) struct Store {
+pub(super) struct Storer {
     pub gateway: Arc<Gateway>,
     pub id: Text,
     pub entry: Arc<Entry<Source>>,
@@ -49,7 +49,7 @@ impl Run {
     }
 }
 
-impl Store {
+impl Storer {
     pub async fn prepare(self, items: Vec<Arc<Item>>, identity: String) -> Run {
         let prepared = tokio::task::spawn_blocking(move || {
             let mut run = Run::default();

@@ -49,7 +49,7 @@ pub(super) async fn run(gateway: &Arc<Gateway>, lane: &Arc<Lane>) -> Result<()> 
         lane,
         vitals: dispatch.vitals(&lane.queue),
         kit: None,
-        new_credentials: gateway.queues.new_credentials.subscribe(),
+        new_credentials: gateway.vault.renewals(),
         trying: FuturesUnordered::new(),
         recording: FuturesUnordered::new(),
         ended: Vec::new(),
