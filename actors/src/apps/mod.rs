@@ -1,6 +1,7 @@
 //! GitHub Apps. An App is a shared `github` source that has the App's credentials too.
 
 mod installations;
+mod missed;
 mod recovery;
 
 use std::sync::Arc;
@@ -13,9 +14,10 @@ use hookledger_schemas::registry::Entry;
 use hookledger_schemas::settings::{self, Confidential, Several, Source, Tenant};
 use hookledger_schemas::{Span, Text};
 pub(crate) use installations::{news_in, run as check_installations};
+pub use missed::{Missed, Recovery};
 use parking_lot::Mutex;
+pub use recovery::Round;
 pub(crate) use recovery::run as recover;
-pub use recovery::{Missed, Recovery, Round};
 use tokio::sync::Notify;
 
 use crate::configuration::{Hidden, Prepared, Resolver, random_secret};

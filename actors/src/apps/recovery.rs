@@ -7,23 +7,22 @@ use std::time::Duration;
 
 use hookledger_identity::Failure;
 use hookledger_identity::github::{Attempt, REDELIVERY_WINDOW};
-use hookledger_projections::{Field, Filter, Order, Term};
+use hookledger_schemas::command::Declined;
 use hookledger_schemas::event::{Data, RedeliveryRequested};
-use hookledger_schemas::{DeliveryId, Position, Span, Text, Time, words};
+use hookledger_schemas::{Span, Text, Time};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{App, Settings};
+use super::{App, Missed, Settings};
 use crate::{Error, Gateway, Ledger, Result, SYSTEM, clock};
 
-const ATTEMPTS: u32 = 5;
+pub(super) const ATTEMPTS: u32 = 5;
 /// Each wait for a webhook that was asked for is this many times the one before, to outlast a long outage.
 const BACKOFF: u64 = 4;
 /// A scan goes back this far before the last one began, since GitHub lists a try only once it has ended.
 const OVERLAP: Span = Span::minutes(15);
 /// A scan rests when it has found this many, until they have been asked for.
 const FOUND_AT_ONCE: usize = 50_000;
-const REPORTED_FOR: Span = Span::days(7);
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 /// How far the reading of one App's list has come. It is only in memory, so a start reads all three days.
@@ -48,29 +47,6 @@ pub struct Round {
     rest_until: Time,
 }
 
-words! {
-    pub enum Recovery {
-        Recovered = "recovered",
-        Requested = "requested",
-        /// It was asked for as often as it will be, or is too old to be sent again.
-        Lost = "lost",
-    }
-}
-
-/// A webhook that GitHub had and the ledger lacked.
-#[derive(Clone, Serialize, ToSchema)]
-pub struct Missed {
-    pub external_id: Text,
-    pub github_id: Text,
-    pub delivered_at: Time,
-    pub state: Recovery,
-    pub attempts: u32,
-    pub requested_at: Time,
-    /// The status with which GitHub last turned the request down.
-    pub refused: Option<u16>,
-    pub delivery: Option<DeliveryId>,
-}
-
 impl Missed {
     fn due(&self, every: Span) -> Time {
         self.requested_at + Span(every.0 * BACKOFF.pow(self.attempts - 1))
@@ -81,6 +57,8 @@ enum Stop {
     GitHub(Failure),
     Ledger(Error),
 }
+
+type Outcome<T> = std::result::Result<T, Stop>;
 
 impl From<Failure> for Stop {
     fn from(failure: Failure) -> Self {
@@ -100,6 +78,9 @@ fn unless_resting(until: Option<Time>) -> std::result::Result<(), Failure> {
 
 pub(crate) async fn run(gateway: Arc<Gateway>) -> Result<()> {
     gateway.cluster.until_on_duty().await;
+    let registry = gateway.registry();
+    gateway.apps.scans.lock().retain(|id, _| registry.apps.contains_key(id));
+    gateway.apps.rounds.lock().retain(|id, _| registry.apps.contains_key(id));
     let is_due = |id: &u64| gateway.recovery_round(*id).next_at <= clock::now();
     let due = gateway.app_ids().into_iter().filter(is_due);
     futures_util::future::join_all(due.map(|id| gateway.recover(id))).await;
@@ -118,57 +99,10 @@ impl Gateway {
         self.apps.bell.notify_one();
     }
 
-    /// What has been asked for of late, by GUID. Blocks.
-    pub fn missed(&self, source: &Text) -> Result<BTreeMap<Text, Missed>> {
-        let (ledger, now, every) = (&self.ledger, clock::now(), self.github()?.recover_every);
-        let lately =
-            ledger.projections.positions_during(&(Time(now.0.saturating_sub(REPORTED_FOR.0))..=Time(u64::MAX)));
-        let Some(lately) = lately else { return Ok(BTreeMap::new()) };
-        let requests = vec![vec![Term::new(Field::Type, "RedeliveryRequested")]];
-        let positions = ledger
-            .projections
-            .positions(requests, lately, Order::OldestFirst)?
-            .collect::<std::result::Result<Vec<_>, _>>()?;
-        let mut missed = BTreeMap::new();
-        for positions in positions.chunks(1024) {
-            for event in ledger.events_at(positions)? {
-                if let Data::RedeliveryRequested(asked) = event.data
-                    && asked.source == *source
-                {
-                    let RedeliveryRequested {
-                        external_id, github_id, delivered_at, attempt: attempts, refused, ..
-                    } = asked;
-                    let (state, requested_at) = (Recovery::Requested, event.at);
-                    let one = Missed {
-                        external_id,
-                        github_id,
-                        delivered_at,
-                        state,
-                        attempts,
-                        requested_at,
-                        refused,
-                        delivery: None,
-                    };
-                    missed.insert(one.external_id.clone(), one);
-                }
-            }
-        }
-        for one in missed.values_mut() {
-            one.delivery = ledger.with_guid(source, &one.external_id)?;
-            let is_hopeless = one.attempts >= ATTEMPTS || now - one.delivered_at > REDELIVERY_WINDOW;
-            if one.delivery.is_some() {
-                one.state = Recovery::Recovered;
-            } else if is_hopeless && now - one.requested_at > every {
-                one.state = Recovery::Lost;
-            }
-        }
-        Ok(missed)
-    }
-
     async fn recover(self: &Arc<Self>, id: u64) {
         let Ok(settings) = self.github() else { return };
         let mut scan = self.apps.scans.lock().remove(&id).unwrap_or_default();
-        let outcome: std::result::Result<(), Stop> = async {
+        let outcome: Outcome<()> = async {
             let app = self.app(id).await?;
             while self.scan(&settings, &app, &mut scan).await? {
                 self.ask_again(&settings, &app, &mut scan).await?;
@@ -201,12 +135,7 @@ impl Gateway {
     }
 
     /// Says whether it has stopped short, with as many found as it keeps.
-    async fn scan(
-        self: &Arc<Self>,
-        settings: &Settings,
-        app: &App,
-        scan: &mut Scan,
-    ) -> std::result::Result<bool, Stop> {
+    async fn scan(self: &Arc<Self>, settings: &Settings, app: &App, scan: &mut Scan) -> Outcome<bool> {
         while scan.found.len() < FOUND_AT_ONCE {
             let now = clock::now();
             let (began, cursor) = scan.under_way.get_or_insert((now, None)).clone();
@@ -234,12 +163,7 @@ impl Gateway {
         Ok(true)
     }
 
-    async fn ask_again(
-        self: &Arc<Self>,
-        settings: &Settings,
-        app: &App,
-        scan: &mut Scan,
-    ) -> std::result::Result<(), Stop> {
+    async fn ask_again(self: &Arc<Self>, settings: &Settings, app: &App, scan: &mut Scan) -> Outcome<()> {
         let source = app.source.clone();
         let (asked, lost_until) =
             self.blocking(move |gateway| Ok((gateway.missed(&source)?, gateway.ledger.last_loss()?))).await?;
@@ -269,7 +193,7 @@ impl Gateway {
         requests.sort_by_key(|request| (request.delivered_at, request.github_id.parse::<u64>().ok()));
         for mut request in requests {
             if !self.cluster.is_sure_of_duty() {
-                return Err(Error::Declined(hookledger_schemas::command::Declined::NotOnDuty).into());
+                return Err(Error::Declined(Declined::NotOnDuty).into());
             }
             let rest = match settings
                 .github
@@ -294,13 +218,6 @@ impl Gateway {
 }
 
 impl Ledger {
-    fn with_guid(&self, source: &Text, guid: &str) -> Result<Option<DeliveryId>> {
-        let filter =
-            Filter { source: Some(source.clone()), id_digest: Some(self.id_digest(guid)), ..Filter::default() };
-        let mut examined = self.projections.deliveries(&filter, 0..=Position::MAX, Order::NewestFirst)?;
-        Ok(examined.find_map(|own| own.map(|own| Some(own.matching?.id)).transpose()).transpose()?)
-    }
-
     /// When the ledger last put on record that it had lost events.
     fn last_loss(&self) -> Result<Time> {
         ["LedgerRestored", "LedgerRepaired", "LogFoundShortened"].iter().try_fold(Time(0), |last, name| {

@@ -15,13 +15,13 @@ const FILE: &str = "last-seen";
 const SAVE_EVERY: Duration = Duration::from_secs(20);
 
 /// The last reading of the clock that was in order, from which the steady clock says what it should read now.
-pub(crate) struct Witness {
+pub(crate) struct LastSeen {
     seen: Mutex<(Time, Instant)>,
     saved: Mutex<Option<Instant>>,
     file: PathBuf,
 }
 
-impl Witness {
+impl LastSeen {
     pub fn new(ledger: &Ledger) -> Result<Self> {
         let file = ledger.scratch.join(FILE);
         let seen = match std::fs::read_to_string(&file).ok().and_then(|text| text.parse().ok()) {
@@ -50,9 +50,9 @@ impl Witness {
 impl Ledger {
     /// For whoever appends with no gateway running, by a clock that nothing has checked.
     pub(crate) fn keep_last_seen(&self) -> Result<()> {
-        let witness = Witness::new(self)?;
-        let (seen, _) = *witness.seen.lock();
-        witness.saw(seen);
+        let last = LastSeen::new(self)?;
+        let (seen, _) = *last.seen.lock();
+        last.saw(seen);
         Ok(())
     }
 }

@@ -27,7 +27,7 @@ const ROUND: Duration = Duration::from_secs(1);
 const PAGE: usize = 4096;
 
 pub(crate) struct Eraser {
-    pub clock: clock::Witness,
+    pub clock: clock::LastSeen,
     holds: Mutex<Arc<holds::Holds>>,
     pass: Mutex<retention::Pass>,
     /// How far destruction has been tried, which is past the log's mark while a part cannot be destroyed.
@@ -36,7 +36,7 @@ pub(crate) struct Eraser {
 
 impl Eraser {
     pub fn new(ledger: &Ledger) -> Result<Self> {
-        let clock = clock::Witness::new(ledger)?;
+        let clock = clock::LastSeen::new(ledger)?;
         Ok(Self { clock, holds: Mutex::default(), pass: Mutex::default(), tried_through: Default::default() })
     }
 }
@@ -74,7 +74,7 @@ pub(crate) async fn run(gateway: Arc<Gateway>) -> Result<()> {
 
 impl Gateway {
     /// Returns once the store holds nothing that has been erased so far. Any node may do it, and twice does no harm.
-    pub async fn destroy_erased(self: &Arc<Self>) -> Result<()> {
+    async fn destroy_erased(self: &Arc<Self>) -> Result<()> {
         let last = self.ledger.projections.head();
         let mut tried_through = self.eraser.tried_through.lock().await;
         let (mut after, mut failure) = (self.blocking(Self::destroyed_through).await?, None);

@@ -6,14 +6,14 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
 use hookledger_proof::{Coverage, Fault};
-use hookledger_schemas::event::{Data, LedgerCreated};
+use hookledger_schemas::event::LedgerCreated;
 use hookledger_schemas::{Position, Time};
 use hookledger_store::{EmbeddedOptions, EmbeddedStore, Store, keyring_versions};
 use serde::{Deserialize, Serialize};
 
-use super::{LOG_FOLDER, Progress, RecoveryError, Result, cannot, events_after, make_folder, rename};
+use super::{LOG_FOLDER, Progress, RecoveryError, Result, cannot, identity_of, make_folder, rename};
+use crate::clock;
 use crate::migration::{self, Damage};
-use crate::{OpenError, clock};
 
 pub const MANIFEST_FILE: &str = "backup.json";
 const UNFINISHED_FOLDER: &str = "log.unfinished";
@@ -99,9 +99,7 @@ fn copy(source: &dyn Store, log: &Path, progress: Progress<'_>) -> Result<Manife
     let taken_at = clock::now();
     let (store, _) = EmbeddedStore::open(log, EmbeddedOptions { reserve_bytes: 0, ..EmbeddedOptions::default() })?;
     let copied = migration::copy(source, &store, Damage::Stop, &mut |position| progress("copying", position))?;
-    let Some(Data::LedgerCreated(identity)) = events_after(&store, 0, 1)?.pop().map(|event| event.data) else {
-        return Err(OpenError::NoIdentity.into());
-    };
+    let identity = identity_of(&store)?;
     let keyring_versions = keyring_versions(&store)?.into_keys().collect();
     store.close()?;
     Ok(Manifest {

@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 
 pub use backup::{MANIFEST_FILE, Manifest, back_up};
 use hookledger_schemas::Position;
-use hookledger_schemas::event::{Data, Event, WorkResumed};
+use hookledger_schemas::event::{Data, Event, LedgerCreated, WorkResumed};
 use hookledger_store::{AppendError, SealError, Store, StoreError};
 pub(crate) use losses::parts_accounted_for;
 pub use lost_deliveries::{LostDeliveries, LostDelivery};
@@ -81,6 +81,13 @@ fn events_after(store: &dyn Store, after: Position, limit: usize) -> Result<Vec<
         Event::from_line(&record.line).map_err(|cause| RecoveryError::BadEvent { position: record.position, cause })
     };
     store.read(after, limit)?.into_iter().map(decode).collect()
+}
+
+fn identity_of(store: &dyn Store) -> Result<LedgerCreated> {
+    match events_after(store, 0, 1)?.pop().map(|event| event.data) {
+        Some(Data::LedgerCreated(identity)) => Ok(identity),
+        _ => Err(OpenError::NoIdentity.into()),
+    }
 }
 
 fn cannot<T>(action: &'static str, path: &Path, outcome: io::Result<T>) -> Result<T> {

@@ -26,11 +26,11 @@ use super::lost_deliveries::LostList;
 use super::revocations::Trust;
 use super::scribe::Order;
 use super::{
-    Change, LOG_FOLDER, LostDeliveries, PROJECTIONS_FOLDER, Progress, RecoveryError, Result, events_after,
+    Change, LOG_FOLDER, LostDeliveries, PROJECTIONS_FOLDER, Progress, RecoveryError, Result, identity_of,
     remove_folder, rename,
 };
 use crate::evidence::first_contradicted_checkpoint;
-use crate::{Error, Ledger, OpenError, clock};
+use crate::{Error, Ledger, clock};
 
 /// The old projections stay in place until the loss is on record, so that a second try finds them too.
 const NEW_PROJECTIONS_FOLDER: &str = "projections.unfinished";
@@ -212,13 +212,6 @@ impl Repair<'_> {
             }
         }
         list.finish()
-    }
-}
-
-fn identity_of(store: &dyn Store) -> Result<LedgerCreated> {
-    match events_after(store, 0, 1)?.pop().map(|event| event.data) {
-        Some(Data::LedgerCreated(identity)) => Ok(identity),
-        _ => Err(OpenError::NoIdentity.into()),
     }
 }
 

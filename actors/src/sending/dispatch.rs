@@ -13,10 +13,10 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::connection::Keepers;
-use super::health::Vitals;
 use super::picker::Picker;
 use super::pull::Leases;
 use super::tenant::Notice;
+use super::vitals::Vitals;
 use crate::supervisor::{Directory, IDLE, Role};
 use crate::{Gateway, clock, cores};
 

@@ -2,13 +2,12 @@
 
 use hookledger_routing::{Content, Facts, Finding, Rule};
 use hookledger_schemas::delivery::Delivery;
-use hookledger_schemas::event::TrustMode;
 use hookledger_schemas::settings::Route;
 use hookledger_schemas::{Position, Text, words};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::routes::facts;
+use super::routes::{facts, is_barred, rank};
 use crate::configuration::rule_of;
 use crate::{Error, Ledger, Result};
 
@@ -72,7 +71,7 @@ impl Ledger {
             let rule = is_in_force.then(|| rule_of(&entry.settings)).transpose()?;
             candidates.push(Candidate { id: id.clone(), settings: entry.settings.clone(), rule });
         }
-        candidates.sort_by_key(|route| (route.settings.fallback, route.settings.order.unwrap_or_default()));
+        candidates.sort_by_key(|route| rank(&route.settings));
         Ok(candidates)
     }
 }
@@ -89,9 +88,7 @@ fn judge(routes: &[Candidate], delivery: &Delivery, facts: &Facts, content: Opti
             (None, _) => (NotTried, Some("disabled")),
             (_, Some(earlier)) => (NotTried, Some(if earlier.settings.stop { "stop" } else { "fallback" })),
             _ if judged.iter().any(|earlier| earlier.verdict == Failed) => (NotTried, Some("failure")),
-            (Some(rule), _) if delivery.trust_mode == TrustMode::Open && !rule.names_source(&delivery.source) => {
-                (NotMatched, Some("open"))
-            }
+            (Some(rule), _) if is_barred(rule, delivery) => (NotMatched, Some("open")),
             (Some(rule), _) => match rule.explain(facts, content) {
                 Ok(Finding::Matched) if preempting(Undecided).is_none() => (Matched, None),
                 Ok(Finding::Matched | Finding::NeedsContent) => (Undecided, None),

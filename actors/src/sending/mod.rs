@@ -15,6 +15,7 @@ mod routes;
 mod sender;
 mod tenant;
 mod tries;
+mod vitals;
 
 pub(crate) use chat::send_notices;
 pub use connection::{ConnectionView, Link};

@@ -58,11 +58,19 @@ impl Ledger {
     }
 }
 
+/// Anyone can post to an open source, so a route has to ask for it by name.
+pub(super) fn is_barred(rule: &Rule, delivery: &Delivery) -> bool {
+    delivery.trust_mode == TrustMode::Open && !rule.names_source(&delivery.source)
+}
+
 /// A rule's verdict, where it needs no payload.
 pub(super) fn screen(rule: &Rule, delivery: &Delivery, facts: &Facts) -> Option<bool> {
-    // Anyone can post to an open source, so a route has to ask for it by name.
-    let is_barred = delivery.trust_mode == TrustMode::Open && !rule.names_source(&delivery.source);
-    if is_barred { Some(false) } else { rule.screen(facts) }
+    if is_barred(rule, delivery) { Some(false) } else { rule.screen(facts) }
+}
+
+/// Routes are tried in this order, and those that it leaves equal by name.
+pub(super) fn rank(route: &Route) -> (bool, i64) {
+    (route.fallback, route.order.unwrap_or_default())
 }
 
 impl RouteBook {
@@ -78,7 +86,7 @@ impl RouteBook {
                 rule,
             });
         }
-        routes.sort_by_key(|route| (route.settings.fallback, route.settings.order.unwrap_or_default()));
+        routes.sort_by_key(|route| rank(&route.settings));
         let order_keys = tenant.targets.iter().filter_map(|(id, entry)| {
             let key =
                 OrderKey::compile(entry.settings.order_by.as_ref()?).map_err(|error| Invalid::new("order_by", error));

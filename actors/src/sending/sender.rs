@@ -13,12 +13,12 @@ use hookledger_schemas::{Span, Time};
 use parking_lot::Mutex;
 
 use super::dispatch::Lane;
-use super::health::{Admitted, Vitals};
 use super::kit::Kit;
 use super::picker::{Job, Pick};
 use super::router::TENANT_DELETED;
 use super::tenant::IDLE_TIME;
 use super::tries;
+use super::vitals::{Clearance, Vitals};
 use crate::journal::Urgency;
 use crate::{Gateway, Result, clock};
 
@@ -129,8 +129,8 @@ impl Sender<'_> {
                 lane.put_back(&job);
                 return Ok(None);
             }
-            let ticket = match Admitted::ask(&self.vitals, CircuitSide::Write, target.rate, now) {
-                Ok(ticket) => ticket,
+            let clearance = match Clearance::ask(&self.vitals, CircuitSide::Write, target.rate, now) {
+                Ok(clearance) => clearance,
                 Err(again_at) => {
                     lane.put_back(&job);
                     return Ok(again_at);
@@ -138,7 +138,7 @@ impl Sender<'_> {
             };
             let kit = kit.clone();
             self.trying.push(Box::pin(async move {
-                let report = tries::push(gateway, lane, &kit, &job, ticket).await;
+                let report = tries::push(gateway, lane, &kit, &job, clearance).await;
                 (job, report)
             }));
         }

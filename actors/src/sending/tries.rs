@@ -15,9 +15,9 @@ use hookledger_schemas::{Position, Span, Text};
 use tokio::sync::SemaphorePermit;
 
 use super::dispatch::{Lane, Share};
-use super::health::{Admitted, Observation};
 use super::kit::{Endpoint, Kit, Message};
 use super::picker::Job;
+use super::vitals::{Clearance, Observation};
 use crate::journal::Urgency;
 use crate::{Gateway, Result, clock, trace};
 
@@ -173,12 +173,12 @@ pub(super) struct Exchanged {
 
 impl Exchanged {
     /// Tells the metrics, the trace and the circuit, and says whether the answer belongs to an outage.
-    pub fn note(&self, gateway: &Gateway, queue: &Queue, ticket: Admitted, span: &mut trace::Span) -> bool {
+    pub fn note(&self, gateway: &Gateway, queue: &Queue, clearance: Clearance, span: &mut trace::Span) -> bool {
         let seen = &self.seen;
         gateway.metrics.tried(seen.category.map_or("delivered", Category::code), seen.took);
         seen.status.inspect(|status| span.set_http_status(*status));
         seen.category.inspect(|category| span.fail(category.code()));
-        ticket.record(gateway, queue, seen)
+        clearance.record(gateway, queue, seen)
     }
 }
 
@@ -209,7 +209,7 @@ pub(super) async fn push(
     lane: &Lane,
     kit: &Arc<Kit>,
     job: &Job,
-    ticket: Admitted,
+    clearance: Clearance,
 ) -> Result<Option<Command>> {
     let (target, Some(endpoint)) = (&kit.entry.settings, &kit.endpoint) else { return Ok(None) };
     let _room = lane.make_room(&gateway.dispatch.share, job).await;
@@ -218,7 +218,7 @@ pub(super) async fn push(
     }
     if target.kind.is_chat() {
         // Boxed, so that an HTTP target's try is no larger for it.
-        return Box::pin(super::chat::push(gateway, lane, kit, job, ticket)).await;
+        return Box::pin(super::chat::push(gateway, lane, kit, job, clearance)).await;
     }
     let Ok(bearer) = kit.link.as_ref().map(|link| gateway.bearer(link)).transpose() else { return Ok(None) };
     let (token_version, bearer) = bearer.unzip();
@@ -234,7 +234,7 @@ pub(super) async fn push(
     (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
         (http::Method::POST, url.unwrap_or_else(|| endpoint.url.clone()), headers);
     let exchanged = exchange(endpoint, request).await;
-    let is_outage = exchanged.note(gateway, &lane.queue, ticket, &mut span);
+    let is_outage = exchanged.note(gateway, &lane.queue, clearance, &mut span);
     // A token can be ended early. A send gets one more try with a new one before a 401 counts against it.
     let spent_token = kit
         .link

@@ -20,8 +20,8 @@ use tokio::task::JoinSet;
 
 use super::Chat;
 use crate::journal::Urgency;
-use crate::sending::health::Admitted;
 use crate::sending::kit::Kit;
+use crate::sending::vitals::Clearance;
 use crate::{Gateway, Ledger, Result, clock};
 
 /// Between a target's messages, so that what comes meanwhile shares one. Slack takes no more.
@@ -101,11 +101,11 @@ async fn take_turn(gateway: &Arc<Gateway>, queue: &Queue, kit: &Kit, topics: &mu
     };
     let vitals = gateway.dispatch.vitals(queue);
     let may_send = gateway.cluster.is_sure_of_duty() && gateway.is_ready_for(queue, kit.entry.version);
-    let asked = may_send.then(|| Admitted::ask(&vitals, CircuitSide::Write, kit.entry.settings.rate, clock::now()));
-    let Some(Ok(ticket)) = asked else { return Ok(Turn::Busy) };
+    let asked = may_send.then(|| Clearance::ask(&vitals, CircuitSide::Write, kit.entry.settings.rate, clock::now()));
+    let Some(Ok(clearance)) = asked else { return Ok(Turn::Busy) };
     let said = Chat { gateway, queue, endpoint, destination }.say(&message, None).await?;
     let seen = &said.exchanged.seen;
-    ticket.record(gateway, queue, seen);
+    clearance.record(gateway, queue, seen);
     // The target's lane may have been waiting for this answer, as the probe of their circuit.
     gateway.dispatch.nudge(&queue.tenant);
     if said.wait.is_none() && matches!(seen.signal, Signal::Success | Signal::Neutral) {

@@ -10,9 +10,9 @@ use hookledger_schemas::{Key, Span, Text};
 
 use super::{Chat, Said};
 use crate::sending::dispatch::Lane;
-use crate::sending::health::Admitted;
 use crate::sending::kit::{Kit, guarded};
 use crate::sending::picker::Job;
+use crate::sending::vitals::Clearance;
 use crate::{Gateway, Ledger, Result};
 
 struct Composed {
@@ -56,7 +56,7 @@ pub(in crate::sending) async fn push(
     lane: &Lane,
     kit: &Arc<Kit>,
     job: &Job,
-    ticket: Admitted,
+    clearance: Clearance,
 ) -> Result<Option<Command>> {
     let (target, Some(endpoint), Some(destination)) = (&kit.entry.settings, &kit.endpoint, &kit.chat) else {
         return Ok(None);
@@ -86,7 +86,7 @@ pub(in crate::sending) async fn push(
         _ => None,
     };
     let message = run.zip(message).map(|((key, stage), (id, effect))| ChatMessage { key, id, stage, effect });
-    let is_outage = exchanged.note(gateway, &lane.queue, ticket, &mut span);
+    let is_outage = exchanged.note(gateway, &lane.queue, clearance, &mut span);
     Ok(Some(leaving(job.report(target, exchanged, is_outage, wait), message)))
 }
 
