@@ -123,16 +123,8 @@ impl Ledger {
 
     /// Whether these very lines follow `after`. Two nodes may well write one line alike, so all are compared.
     pub(crate) fn holds(&self, after: Position, entries: &[Entry]) -> Result<bool> {
-        let mut matched = 0;
-        while matched < entries.len() {
-            let records = self.records(after + matched as u64, entries.len() - matched)?;
-            if records.is_empty() || records.iter().zip(&entries[matched..]).any(|(own, entry)| own.line != entry.line)
-            {
-                return Ok(false);
-            }
-            matched += records.len();
-        }
-        Ok(true)
+        let records = self.records(after, entries.len())?;
+        Ok(records.iter().map(|record| &record.line[..]).eq(entries.iter().map(|entry| &entry.line[..])))
     }
 
     /// What the projections lack. It reads at least once, and does not chase a log that keeps growing past `head`.
@@ -163,9 +155,17 @@ impl Ledger {
         Ok(())
     }
 
-    /// Events as they are stored, from `after` on.
+    /// The `limit` events that follow `after`, as they are stored. There are fewer only where the log ends.
     pub fn records(&self, after: Position, limit: usize) -> Result<Vec<Record>> {
-        Ok(self.store.read(after, limit)?)
+        let mut records = Vec::new();
+        // A store may stop short, at the end of a page or before damage.
+        while records.len() < limit {
+            match self.store.read(after + records.len() as u64, limit - records.len())? {
+                more if more.is_empty() => break,
+                more => records.extend(more),
+            }
+        }
+        Ok(records)
     }
 
     pub fn record(&self, position: Position) -> Result<Record> {
@@ -204,8 +204,8 @@ impl Ledger {
     /// The position of the last event at or before a time.
     pub fn position_at(&self, time: Time) -> Result<Position> {
         let Some(stretch) = self.projections.stretch_ending_at(time) else { return Ok(0) };
-        let records = self.records(stretch.start().saturating_sub(1), stretch.count())?;
-        for record in records.iter().rev() {
+        let (after, through) = (stretch.start().saturating_sub(1), self.projections.head().min(*stretch.end()));
+        for record in self.records(after, (through - after) as usize)?.iter().rev() {
             if decode(record)?.at <= time {
                 return Ok(record.position);
             }

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use hookledger_actors::configuration::{Prepared, Resolver};
 use hookledger_actors::intake::{Inbound, Reception};
 use hookledger_actors::{Error, Gateway, Ledger};
-use hookledger_schemas::DeliveryId;
 use hookledger_schemas::draft::WHOLE_LEDGER;
 use hookledger_schemas::event::{Data, Event};
 use hookledger_schemas::settings::Source;
+use hookledger_schemas::{DeliveryId, Time};
 use hookledger_store::*;
 use parking_lot::Mutex;
 use tempfile::TempDir;
@@ -68,7 +68,7 @@ impl Store for Unreliable {
     }
 
     fn read(&self, after: u64, limit: usize) -> Result<Vec<Record>, StoreError> {
-        self.real.read(after, limit)
+        self.real.read(after, limit.min(1))
     }
 
     fn follow(&self) -> watch::Receiver<u64> {
@@ -181,4 +181,15 @@ async fn whatever_the_store_answers_a_request_and_its_retry_make_one_delivery() 
         gateway.stop().await.unwrap();
         assert_eq!(projections.head(), store.head().unwrap(), "{mishaps:?}");
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_read_that_stops_short_is_not_taken_for_the_end_of_the_log() {
+    let folder = TempDir::new().unwrap();
+    let (gateway, _) = start(&folder).await;
+    post(&gateway).await.unwrap();
+    let (ledger, head) = (&gateway.ledger, gateway.ledger.projections.head());
+    let positions: Vec<_> = ledger.records(0, 100).unwrap().iter().map(|record| record.position).collect();
+    assert_eq!((positions, ledger.position_at(Time(u64::MAX)).unwrap()), (vec![1, 2, 3], head));
+    gateway.stop().await.unwrap();
 }
