@@ -8,14 +8,14 @@ mod keeper;
 use std::collections::BTreeSet;
 
 use hookledger_schemas::command::Declined;
-use hookledger_schemas::event::{Data, Event, KeyringRotated, KeyringVersionRetired};
+use hookledger_schemas::event::{Data, KeyringRotated, KeyringVersionRetired};
 use hookledger_schemas::words;
-use hookledger_store::{Entry, Keyring, SealError, Space, keyring_versions};
+use hookledger_store::{Keyring, SealError, keyring_versions};
 pub use keeper::Keeper;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Error, Ledger, Result, SYSTEM, clock};
+use crate::{Error, Ledger, Result, SYSTEM};
 
 /// A key that was being made during one pass over the data keys is caught by the next.
 const REWRAP_PASSES: usize = 3;
@@ -103,13 +103,7 @@ impl Ledger {
     /// For a ledger that no gateway is serving.
     pub fn rotate_while_stopped(&self, keyring: Keyring, version: u32) -> Result<Rotation> {
         self.sealer.keys.set_keyring(keyring);
-        self.rotate(version, |data| {
-            let head = self.projections.head();
-            let line = Event { position: head + 1, at: clock::now(), tenant: None, by: SYSTEM.into(), data }.to_line();
-            let appended = self.store.append(head, &[Entry { line, parts: Vec::new() }], Space::Ordinary);
-            appended.map_err(Error::unavailable)?;
-            self.catch_up(head + 1, |_| Ok(()))
-        })
+        self.rotate(version, |data| self.put_on_record(data, SYSTEM).map_err(Error::unavailable))
     }
 
     /// `record` returns once the event is durable and in the projections.
@@ -134,5 +128,27 @@ impl Ledger {
             }
         }
         Err(Error::unavailable("some data keys still need an older version, so none was retired: rotate again"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use hookledger_store::{EmbeddedOptions, EmbeddedStore};
+
+    use super::*;
+
+    #[test]
+    fn a_rotation_without_a_gateway_writes_salted_lines() {
+        let (folder, mut keyring) = (tempfile::tempdir().unwrap(), Keyring::generate());
+        let store = Arc::new(EmbeddedStore::open(&folder.path().join("log"), EmbeddedOptions::default()).unwrap().0);
+        let projections = folder.path().join("projections");
+        let ledger = Ledger::open(store, keyring.clone(), &projections, Some("prod"), &mut |_| {}).unwrap();
+        let version = keyring.add_version().unwrap();
+        ledger.rotate_while_stopped(keyring, version).unwrap();
+        let lines = ledger.records(1, 10).unwrap();
+        let salted = lines.iter().map(|own| String::from_utf8_lossy(&own.line).contains(r#""salt":"#));
+        assert_eq!(salted.collect::<Vec<_>>(), [true, true]);
     }
 }

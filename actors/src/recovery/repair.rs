@@ -85,7 +85,6 @@ impl Repair<'_> {
         remove_folder(&new)?;
         let folder = if losses.events.is_empty() { &old } else { &new };
         let ledger = Ledger::open(store.clone(), self.keys.keyring, folder, None, &mut |at| progress("folding", at))?;
-        ledger.keep_last_seen()?;
         torn_tail.map(|tail| ledger.put_on_record(Data::TornTailSetAside(tail), BY)).transpose()?;
         let mut later = later.unwrap_or_else(|| Registry::clone(&ledger.projections.registry()));
         if !losses_known {

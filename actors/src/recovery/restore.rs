@@ -115,7 +115,6 @@ impl Restore<'_> {
         let (keyring, projections) = (self.keyring.clone(), staging.join(PROJECTIONS_FOLDER));
         let ledger = Ledger::open(store.clone(), keyring, &projections, None, &mut |at| progress("folding", at))?;
 
-        ledger.keep_last_seen()?;
         let (through, backed_up_at) = (manifest.head, manifest.taken_at);
         let later = Registry::clone(&ledger.projections.registry());
         let restored = LedgerRestored { through, backed_up_at, with_export: export.is_some() };

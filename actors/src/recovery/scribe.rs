@@ -33,6 +33,7 @@ impl From<Command> for Order {
 impl Ledger {
     /// Passes over the orders that are declined, which are those that there is no call for. Returns the events.
     pub(super) fn carry_out(&self, orders: Vec<Order>, by: &str) -> Result<Vec<Event>> {
+        self.keep_last_seen()?;
         let (by, mut events) = (Text::from(by), Vec::new());
         for batch in orders.chunks(ORDERS_PER_BATCH) {
             let occasion = Occasion { by: &by, now: clock::now(), random: 0, node: uuid::Uuid::nil() };
@@ -65,7 +66,7 @@ impl Ledger {
         Ok(events)
     }
 
-    pub(super) fn put_on_record(&self, data: Data, by: &str) -> Result<()> {
+    pub(crate) fn put_on_record(&self, data: Data, by: &str) -> Result<()> {
         self.carry_out(vec![Order::record(None, data)], by).map(drop)
     }
 }
