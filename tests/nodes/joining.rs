@@ -91,3 +91,25 @@ fn differing_files_are_reported_and_withdraw_nothing_until_they_agree() {
         wait_for("the source to be withdrawn", || node.post("/webhook/nas", &[], b"late").status == 404);
     }
 }
+
+#[test]
+#[ignore = "needs a database"]
+fn notices_take_up_a_new_url_that_another_node_declared_first() {
+    let chat = Handler::accepting();
+    let file = |token: &str| {
+        let url = format!("http://{}/{token}", chat.address);
+        format!("[targets.feed]\nkind = 'slack'\nurl = '{url}'\nallow_private = true\nnotices = 'summary'")
+    };
+    let [on_duty, other] = cluster(&file("old"));
+    let path_of_a_notice = || {
+        let id = on_duty.deliver("github", "push", "{}");
+        let tells_of_it = |seen: &Seen| String::from_utf8_lossy(&seen.body).contains(&id);
+        wait_for_some("the notice", || chat.seen().into_iter().find(tells_of_it)).path
+    };
+    assert!(other.reload(&file("new")));
+    assert_eq!(path_of_a_notice(), "/old");
+    assert!(on_duty.reload(&file("new")));
+    // The first may have been begun before the reload.
+    path_of_a_notice();
+    assert_eq!(path_of_a_notice(), "/new");
+}

@@ -72,7 +72,8 @@ impl Vitals {
     pub fn follow(&mut self, version: Position) {
         if version > self.version {
             self.reset();
-            (self.version, self.is_unusable, self.latency, self.rate_limit) = (version, false, None, None);
+            (self.version, self.is_unusable, self.lacks_token) = (version, false, None);
+            (self.latency, self.rate_limit) = (None, None);
         }
     }
 
@@ -150,5 +151,19 @@ impl Drop for Clearance {
         if let Some(ticket) = self.ticket {
             self.vitals.lock().side(self.side).circuit.abandon(ticket);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_was_wrong_with_a_target_is_forgotten_once_it_changes() {
+        let mut vitals = Vitals { version: 7, is_unusable: true, lacks_token: Some("revoked"), ..Vitals::default() };
+        vitals.follow(7);
+        assert_eq!((vitals.is_unusable, vitals.lacks_token), (true, Some("revoked")));
+        vitals.follow(8);
+        assert_eq!((vitals.is_unusable, vitals.lacks_token), (false, None));
     }
 }

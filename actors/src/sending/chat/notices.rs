@@ -61,14 +61,15 @@ pub(crate) async fn run(gateway: Arc<Gateway>) -> Result<()> {
     }
 }
 
-/// Returns the target's version once that has changed, its work is held, or the duty is another node's.
+/// Returns the target's version once that or its credentials have changed, its work is held, or the duty is another node's.
 async fn follow(gateway: Arc<Gateway>, queue: Queue, entry: Arc<Entry<Target>>) -> Position {
-    let (version, mut head) = (entry.version, gateway.follow());
+    let (version, mut head, renewals) = (entry.version, gateway.follow(), gateway.vault.renewals());
     let kit = gateway.blocking(move |gateway| Kit::new(gateway, &entry)).await;
     gateway.dispatch.vitals(&queue).lock().note_kit(&queue, version, kit.as_ref().err());
     let Ok(kit) = kit else { return version };
     let mut topics = Topic::all_of(&gateway.ledger, &kit.entry);
-    while gateway.cluster.is_on_duty() && gateway.is_ready_for(&queue, version) {
+    let is_current = || gateway.is_ready_for(&queue, version) && matches!(renewals.has_changed(), Ok(false));
+    while gateway.cluster.is_on_duty() && is_current() {
         head.mark_unchanged();
         // A stop waits for this, so that a message that was sent is on record.
         let turn = gateway.dispatch.running_lanes.track_future(take_turn(&gateway, &queue, &kit, &mut topics)).await;

@@ -39,6 +39,10 @@ pub(super) struct Kept {
     pub renew_at: Option<Time>,
 }
 
+pub(super) fn target_made_at<'a>(registry: &'a Registry, tenant: &str, generation: Position) -> Option<&'a Text> {
+    registry.tenants.get(tenant)?.targets.iter().find(|(_, own)| own.created == generation).map(|(id, _)| id)
+}
+
 impl Link {
     pub(in crate::sending) fn new(
         ledger: &Ledger,
@@ -80,13 +84,7 @@ impl Link {
 
     /// None once it has been deleted.
     pub(super) fn target(&self, registry: &Registry) -> Option<Text> {
-        registry
-            .tenants
-            .get(&self.tenant)?
-            .targets
-            .iter()
-            .find(|(_, own)| own.created == self.generation)
-            .map(|(id, _)| id.clone())
+        target_made_at(registry, &self.tenant, self.generation).cloned()
     }
 
     /// Also gives the connection, if it is one made with these very settings.

@@ -12,11 +12,11 @@ use hookledger_identity::{Failure, bearer};
 use hookledger_schemas::command::Declined;
 use hookledger_schemas::event::ConnectionState;
 use hookledger_schemas::registry::Registry;
-use hookledger_schemas::{Position, Time};
+use hookledger_schemas::{Position, Text, Time};
 use http::HeaderValue;
 use parking_lot::Mutex;
 
-use super::{Kept, Link};
+use super::link::{Kept, Link, target_made_at};
 use crate::backoff::Backoff;
 use crate::{Error, Gateway, Result, SYSTEM, clock};
 
@@ -24,8 +24,9 @@ const RETRYING: Backoff = Backoff { first: Duration::from_secs(1), longest: Dura
 /// A refresh token that has been spent cannot be had again, so its successor waits this many tries for the store.
 const PUBLISH_ATTEMPTS: u32 = 3600;
 
+/// By tenant, and the position at which the target was made.
 #[derive(Default)]
-pub(crate) struct Keepers(Mutex<HashMap<Position, Arc<Keeper>>>);
+pub(crate) struct Keepers(Mutex<HashMap<(Text, Position), Arc<Keeper>>>);
 
 #[derive(Default)]
 pub(super) struct Keeper {
@@ -46,15 +47,17 @@ pub(super) struct Held {
 
 impl Keepers {
     pub(super) fn of(&self, link: &Link) -> Arc<Keeper> {
-        self.0.lock().entry(link.generation).or_default().clone()
+        self.0.lock().entry((link.tenant.clone(), link.generation)).or_default().clone()
     }
 
-    /// Drops the tokens that are out of use.
+    /// Drops the tokens that are out of use, and all that is known of deleted targets.
     pub fn prune(&self, registry: &Registry) {
-        let is_active =
-            |generation: &Position| registry.connections.0.get(generation).is_some_and(|own| own.saved.has_tokens);
-        self.0.lock().retain(|generation, keeper| {
-            Arc::strong_count(keeper) > 1 || keeper.held.lock().tokens.is_none() || is_active(generation)
+        self.0.lock().retain(|(tenant, generation), keeper| {
+            let is_active = registry.connections.0.get(generation).is_some_and(|own| own.saved.has_tokens);
+            // One without tokens still knows why it has none, and when to ask again.
+            let is_waiting =
+                keeper.held.lock().tokens.is_none() && target_made_at(registry, tenant, *generation).is_some();
+            Arc::strong_count(keeper) > 1 || is_active || is_waiting
         });
     }
 }
@@ -175,5 +178,18 @@ impl Gateway {
             }
         }
         Err(Error::unavailable("the new token could not be stored"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_is_kept_of_a_deleted_target_that_never_had_a_token() {
+        let (keepers, in_use) = (Keepers::default(), Arc::<Keeper>::default());
+        keepers.0.lock().extend([(("acme".into(), 7), Arc::default()), (("acme".into(), 8), in_use.clone())]);
+        keepers.prune(&Registry::default());
+        assert_eq!(keepers.0.lock().keys().map(|(_, generation)| *generation).collect::<Vec<_>>(), [8]);
     }
 }
