@@ -27,7 +27,7 @@ impl KeyringPlace<'_> {
         if self.is_variable() { KEYRING_VARIABLE.into() } else { self.file().display().to_string() }
     }
 
-    pub fn retired_file(&self, version: u32) -> PathBuf {
+    fn retired_file(&self, version: u32) -> PathBuf {
         self.0.join(format!("{RETIRED_FILE}{version}"))
     }
 

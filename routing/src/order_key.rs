@@ -32,11 +32,6 @@ impl OrderKey {
             Place::Body(path) => content.body().find(path)?.scalar().map(str::to_owned),
         }
     }
-
-    /// False when the facts alone give the key, so that `of` may be given empty content.
-    pub fn needs_content(&self) -> bool {
-        !matches!(self.0, Place::Key(key) if !key.needs_payload())
-    }
 }
 
 fn place(text: &str) -> Result<Place, &'static str> {

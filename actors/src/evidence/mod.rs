@@ -15,4 +15,5 @@ pub(crate) use notary::Notary;
 pub(crate) use parts::{Flaw, check_parts};
 pub(crate) use rounds::run;
 pub use rounds::{SHORTEST_INTERVAL, Schedule};
-pub use stored::{EXPORT_PIECE_EVENTS, as_export, first_contradicted_checkpoint, newest_checkpoint};
+pub(crate) use stored::first_contradicted_checkpoint;
+pub use stored::{EXPORT_PIECE_EVENTS, as_export, newest_checkpoint};

@@ -31,7 +31,7 @@ impl<'a> Tiles<'a> {
         Self { ledger, size, read: RefCell::default() }
     }
 
-    pub fn tile_after(&self, after: Position) -> Result<Rc<[Record]>> {
+    fn tile_after(&self, after: Position) -> Result<Rc<[Record]>> {
         let mut read = self.read.borrow_mut();
         if let Some(tile) = read.get(&after) {
             return Ok(tile.clone());

@@ -71,7 +71,7 @@ pub(super) fn extend(tree: &mut Frontier, store: &dyn Store, size: u64) -> Resul
 
 /// The size of the smallest stored checkpoint that has another root than the log, or lies beyond its end. It needs no
 /// keys, and so does not look at signatures.
-pub fn first_contradicted_checkpoint(store: &dyn Store) -> Result<Option<u64>, StoreError> {
+pub(crate) fn first_contradicted_checkpoint(store: &dyn Store) -> Result<Option<u64>, StoreError> {
     let (head, mut tree) = (store.head()?, Frontier::default());
     let largest = newest_checkpoint(store)?.map_or(0, |newest| newest.size);
     for after in (0..largest.min(head)).step_by(CHECKPOINT_WINDOW as usize) {

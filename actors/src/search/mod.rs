@@ -70,7 +70,7 @@ impl Query {
         self.term.is_some()
     }
 
-    pub fn payloads_read(&self) -> u64 {
+    fn payloads_read(&self) -> u64 {
         self.payloads_read.load(Ordering::Relaxed)
     }
 

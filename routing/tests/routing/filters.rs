@@ -172,7 +172,6 @@ fn an_order_key_is_found_in_any_notation() {
         ("data", None),
     ] {
         assert_eq!(delivery.key(order_by).as_deref(), expected, "{order_by}");
-        assert_eq!(OrderKey::compile(order_by).unwrap().needs_content(), order_by != "source");
     }
     for refused in
         ["", "keyword", "a..b", "headers.", "a[0]", "/a~b", "{{ body.a }}", &"a".repeat(MAX_PATTERN_BYTES + 1)]
