@@ -6,6 +6,7 @@
 
 mod damage;
 mod deliveries;
+mod format;
 mod layer;
 mod postings;
 mod queues;

@@ -15,13 +15,12 @@ use roaring::RoaringBitmap;
 use rusqlite::{Connection, OpenFlags, Params, Row, params};
 
 use crate::damage::DamageNote;
+use crate::format::FORMAT_VERSION;
 use crate::layer::Layer;
 use crate::postings::{Field, Patch, Term};
 use crate::zones::Zone;
 use crate::{Error, Mark, Memory, Result};
 
-/// Projections of any other version are folded again.
-const FORMAT_VERSION: u32 = 2;
 const IDLE_READERS: usize = 4;
 /// SQLite holds two copies of a value while it writes it.
 const REGISTRY_PIECE_BYTES: usize = 64 << 10;
