@@ -7,6 +7,7 @@ mod deploying;
 mod erasing;
 mod forwarding;
 mod keys;
+mod layers;
 mod mcp;
 mod migrating;
 mod nodes;
