@@ -11,10 +11,20 @@ pub fn open(url: Option<&str>, sealed: Option<&str>) -> anyhow::Result<Option<Ar
     let scheme = url.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase()).unwrap_or_default();
     Ok(Some(match scheme.trim_end_matches("+discover") {
         "postgres" | "postgresql" => hookledger_postgres::open(url)?,
-        "kurrentdb" | "kurrent" | "kdb" | "esdb" => hookledger_kurrent::open(url, sealed)?,
+        "kurrentdb" | "kurrent" | "kdb" | "esdb" => open_kurrent(url, sealed)?,
         // The URL may hold a password.
         _ => bail!("--store must be `embedded`, or begin with postgres://, kurrentdb:// or esdb://"),
     }))
+}
+
+#[cfg(feature = "kurrentdb")]
+fn open_kurrent(url: &str, sealed: Option<&str>) -> anyhow::Result<Arc<dyn Store>> {
+    Ok(hookledger_kurrent::open(url, sealed)?)
+}
+
+#[cfg(not(feature = "kurrentdb"))]
+fn open_kurrent(_: &str, _: Option<&str>) -> anyhow::Result<Arc<dyn Store>> {
+    bail!("--store names KurrentDB, and this hookledger was built without the Cargo feature `kurrentdb`")
 }
 
 /// Only PostgreSQL has roles that the program manages.
