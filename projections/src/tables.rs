@@ -53,7 +53,7 @@ impl Tables {
         let writer = connect(path)?;
         writer.execute_batch(
             "PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
-             PRAGMA journal_size_limit = 16777216; PRAGMA cache_size = -1024;",
+             PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 16777216; PRAGMA cache_size = -1024;",
         )?;
         match writer.pragma_query_value(None, "user_version", |row| row.get(0))? {
             0 => writer.execute_batch(&format!("BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"))?,
