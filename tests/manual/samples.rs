@@ -17,10 +17,12 @@ const NOT_RUN: &[(&str, &str, &str)] = &[
     ("README.md", "cargo test", "it runs this test"),
     ("deploying.md", "cargo install", "it builds a release"),
     ("deploying.md", "docker ", "it needs a Docker daemon and the registries"),
+    ("deploying.md", "systemctl", "it changes the machine, and needs systemd as its init"),
     ("kurrentdb.md", "kurrentdb://", "it needs a KurrentDB cluster and a bucket at Amazon"),
     ("laptop.md", "cloudflared", "it opens a tunnel to the internet"),
     ("performance.md", "bench/run", "it takes most of an hour; .ci/run has a short run"),
     ("testing.md", "cargo test", "it runs this test"),
+    ("testing.md", "bench/soak", "it takes twenty minutes"),
 ];
 
 /// On these the reader begins in an empty folder, and saves the page's `toml` blocks. The others have a gateway.
@@ -148,11 +150,13 @@ fn every_command_in_a_block_or_in_the_text_parses() {
         let arguments: Vec<_> = words.iter().map(String::as_str).chain(["--help"]).collect();
         run(&place, &arguments).status.success()
     };
-    let wrong = commands("a=$(hookledger absent | b) && hookledger deliveries \\\n --status lost # c\nhookledger tail -x");
+    let wrong =
+        commands("a=$(hookledger absent | b) && hookledger deliveries \\\n --status lost # c\nhookledger tail -x");
     assert_eq!(wrong.iter().map(|words| parses(words)).collect::<Vec<_>>(), [false; 3]);
 
     for page in PAGES.iter() {
-        let mut all: Vec<_> = page.written_in("sh").chain(page.spans.iter().map(|span| &**span)).flat_map(commands).collect();
+        let mut all: Vec<_> =
+            page.written_in("sh").chain(page.spans.iter().map(|span| &**span)).flat_map(commands).collect();
         all.sort();
         all.dedup();
         assert_none(&format!("refused in {}", page.name), all.iter().filter(|words| !parses(words)));

@@ -80,7 +80,10 @@ fn every_condition_and_template_passes_check() {
 
 #[test]
 fn all_json_parses() {
-    assert_none("bad JSON", blocks("json").into_iter().filter(|(_, text)| serde_json::from_str::<Value>(text).is_err()));
+    assert_none(
+        "bad JSON",
+        blocks("json").into_iter().filter(|(_, text)| serde_json::from_str::<Value>(text).is_err()),
+    );
 }
 
 #[test]

@@ -39,6 +39,10 @@ impl Handler {
         Self::start(|_| Reaction::Status(200))
     }
 
+    pub fn accepting_at(address: &str) -> Self {
+        Self::at(address, |stream| stream, |_| Reaction::Status(200))
+    }
+
     /// `react` runs on the connection's own thread, after the request has been noted, and may block.
     pub fn start(react: impl Fn(&Seen) -> Reaction + Send + Sync + 'static) -> Self {
         Self::over(|stream| stream, react)
@@ -49,7 +53,15 @@ impl Handler {
         wrap: impl Fn(std::net::TcpStream) -> S + Send + 'static,
         react: impl Fn(&Seen) -> Reaction + Send + Sync + 'static,
     ) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        Self::at("127.0.0.1:0", wrap, react)
+    }
+
+    fn at<S: Read + Write + Send + 'static>(
+        address: &str,
+        wrap: impl Fn(std::net::TcpStream) -> S + Send + 'static,
+        react: impl Fn(&Seen) -> Reaction + Send + Sync + 'static,
+    ) -> Self {
+        let listener = TcpListener::bind(address).unwrap();
         let handler = Self { address: listener.local_addr().unwrap(), seen: Arc::default() };
         let (seen, react) = (handler.seen.clone(), Arc::new(react));
         std::thread::spawn(move || {
