@@ -181,8 +181,18 @@ impl Catalog {
         }
     }
 
-    /// Reads each run of neighbours with one system call.
+    /// Reads in the order of the log, since a search asks for the newest first and a disk reads ahead only forwards.
     pub fn parts(&self, ids: &[PartId]) -> Vec<Result<Part, StoreError>> {
+        let mut asked: Vec<_> = ids.iter().copied().zip(0..ids.len()).collect();
+        asked.sort_unstable();
+        let (ascending, places): (Vec<_>, Vec<_>) = asked.into_iter().unzip();
+        let mut parts = vec![Ok(Part::Missing); ids.len()];
+        places.into_iter().zip(self.ascending_parts(&ascending)).for_each(|(place, part)| parts[place] = part);
+        parts
+    }
+
+    /// Reads each run of neighbours with one system call.
+    fn ascending_parts(&self, ids: &[PartId]) -> Vec<Result<Part, StoreError>> {
         let mut finder = Finder::new(self, ids.len());
         let mut places = ids.iter().map(|&id| (id, finder.place(id))).peekable();
         let mut parts = Vec::with_capacity(ids.len());
