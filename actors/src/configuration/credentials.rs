@@ -1,5 +1,7 @@
 //! The part of a source's or a target's settings that never enters the log.
 
+use std::borrow::Borrow;
+
 use hookledger_schemas::Time;
 use hookledger_schemas::limits::SECRETS;
 use hookledger_schemas::settings::{Confidential, Invalid, Several, TargetKind};
@@ -104,8 +106,12 @@ impl Resolver<'_> {
         Ok(Hidden::new(text))
     }
 
-    pub fn optional(&self, field: &'static str, value: Option<Confidential>) -> Result<Option<Hidden>, Invalid> {
-        value.map(|value| self.one(field, &value)).transpose()
+    pub fn optional(
+        &self,
+        field: &'static str,
+        value: Option<impl Borrow<Confidential>>,
+    ) -> Result<Option<Hidden>, Invalid> {
+        value.map(|value| self.one(field, value.borrow())).transpose()
     }
 
     /// Secrets that were left out stay as they are; an empty list removes them.

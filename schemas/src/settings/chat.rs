@@ -54,7 +54,7 @@ impl TargetKind {
 impl Target {
     /// A bot's Discord channel or Telegram chat.
     pub fn room(&self) -> Option<&Place> {
-        self.channel.as_ref().or(self.chat.as_ref())
+        self.channel.as_deref().or(self.chat.as_deref())
     }
 
     pub(super) fn check_chat(&self) -> Result<(), Invalid> {

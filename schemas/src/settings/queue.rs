@@ -78,14 +78,15 @@ impl Source {
     }
 
     pub fn feed(&self, id: &str) -> Result<Feed, Invalid> {
-        let needed = |field, value: &Option<Text>| {
-            value.clone().ok_or_else(|| Invalid::new(field, format_args!("a `{}` source needs one", self.provider)))
+        let own = |value: &Option<Box<Text>>| value.as_deref().cloned();
+        let needed = |field, value| {
+            own(value).ok_or_else(|| Invalid::new(field, format_args!("a `{}` source needs one", self.provider)))
         };
         // NATS takes no dot in a consumer's name.
-        let group = self.group.clone().unwrap_or_else(|| Text::of(format_args!("hookledger-{}", id.replace('.', "_"))));
-        Ok(match (self.broker(), self.stream.clone(), self.list.clone(), self.channel.clone()) {
+        let group = own(&self.group).unwrap_or_else(|| Text::of(format_args!("hookledger-{}", id.replace('.', "_"))));
+        Ok(match (self.broker(), own(&self.stream), own(&self.list), own(&self.channel)) {
             (Some(Broker::Redis), Some(stream), ..) => {
-                Feed::RedisStream { stream, group, body_field: self.body_field.clone() }
+                Feed::RedisStream { stream, group, body_field: own(&self.body_field) }
             }
             (Some(Broker::Redis), _, Some(list), _) => {
                 Feed::RedisList { list, group, pop: self.pop.unwrap_or(End::Right) }
@@ -97,10 +98,10 @@ impl Source {
             (Some(Broker::Nats), ..) => Feed::JetStream {
                 stream: needed("stream", &self.stream)?,
                 consumer: group,
-                subject: self.subject.clone(),
+                subject: own(&self.subject),
             },
             (Some(Broker::Amqp), ..) => Feed::Amqp { queue: needed("queue", &self.queue)? },
-            (Some(Broker::Sqs), ..) => Feed::Sqs { region: self.region.clone() },
+            (Some(Broker::Sqs), ..) => Feed::Sqs { region: own(&self.region) },
             (None, ..) => return Err(Invalid::new("provider", "it is no broker")),
         })
     }
@@ -116,7 +117,7 @@ impl Source {
             ("body_field", &self.body_field),
             ("region", &self.region),
         ];
-        all.into_iter().filter_map(|(field, name)| Some((field, name.as_ref()?)))
+        all.into_iter().filter_map(|(field, name)| Some((field, name.as_deref()?)))
     }
 
     /// Checks that a source has the queue settings that its provider needs, and no others.

@@ -13,6 +13,7 @@ pub const OPEN_PROVIDER: &str = "open";
 pub const BUILT_IN_SOURCES: [&str; 3] = ["github", "gitea", "custom"];
 
 /// Where webhooks come in, at `POST /webhook/{id}`, or a broker that is read.
+// Every source is in memory, so the settings that few have are boxed.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Source {
@@ -42,100 +43,100 @@ pub struct Source {
     pub retention: Option<Retention>,
     pub expect_every: Option<Span>,
     /// The header that holds the sender's id, in place of `Idempotency-Key`.
-    pub id_header: Option<String>,
+    pub id_header: Option<Box<Text>>,
     /// A JSON pointer to the sender's id, in place of a header.
-    pub id_pointer: Option<String>,
+    pub id_pointer: Option<Box<Text>>,
     /// This source's URL as the sender has it, where a proxy changes the path.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub public_url: Option<String>,
     /// The second secret, which Meta's handshake presents.
     #[serde(default, skip_serializing_if = "always", serialize_with = "withhold")]
     #[schema(value_type = Option<String>, write_only)]
-    pub verify_token: Option<Confidential>,
+    pub verify_token: Option<Box<Confidential>>,
     /// The header that holds the signature.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub header: Option<String>,
+    pub header: Option<Box<Text>>,
     /// What comes before the signature, such as `sha256=`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub prefix: Option<String>,
+    pub prefix: Option<Box<Text>>,
     /// What is written between several signatures.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub separator: Option<String>,
+    pub separator: Option<Box<Text>>,
     /// `sha1`, `sha256` or `sha512`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub algorithm: Option<String>,
+    pub algorithm: Option<Box<Text>>,
     /// Of the signature: `hex`, `base64` or `base64url`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub encoding: Option<String>,
+    pub encoding: Option<Box<Text>>,
     /// Of the secret: `text`, `hex` or `base64`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub key_encoding: Option<String>,
+    pub key_encoding: Option<Box<Text>>,
     /// A template such as `{timestamp}.{body}`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub signed_text: Option<String>,
+    pub signed_text: Option<Box<Text>>,
     /// The header that holds the signed time.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub timestamp_header: Option<String>,
+    pub timestamp_header: Option<Box<Text>>,
     /// What comes before the signed time in the signature's header, such as `t=`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub timestamp_prefix: Option<String>,
+    pub timestamp_prefix: Option<Box<Text>>,
     /// A JSON pointer to the signed time.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub timestamp_pointer: Option<String>,
+    pub timestamp_pointer: Option<Box<Text>>,
     /// `seconds`, `milliseconds` or `rfc3339`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub timestamp_unit: Option<String>,
+    pub timestamp_unit: Option<Box<Text>>,
     /// The header that holds the event type.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub event_header: Option<String>,
+    pub event_header: Option<Box<Text>>,
     /// A JSON pointer to the event type.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub event_pointer: Option<String>,
+    pub event_pointer: Option<Box<Text>>,
     /// What Standard Webhooks' `v2a` signatures are bound to.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub endpoint_id: Option<String>,
+    pub endpoint_id: Option<Box<Text>>,
     /// The ARN of the Amazon SNS topic.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub topic: Option<String>,
+    pub topic: Option<Box<Text>>,
     /// The broker's, for a queue source.
     #[serde(default, skip_serializing_if = "always", serialize_with = "withhold")]
     #[schema(value_type = Option<String>, write_only)]
-    pub url: Option<Confidential>,
+    pub url: Option<Box<Confidential>>,
     /// The broker's private CA, as PEM.
     #[serde(default, skip_serializing_if = "always", serialize_with = "withhold")]
     #[schema(value_type = Option<String>, write_only)]
-    pub ca: Option<Confidential>,
+    pub ca: Option<Box<Confidential>>,
     /// A certificate for the broker and its key, as PEM.
     #[serde(default, skip_serializing_if = "always", serialize_with = "withhold")]
     #[schema(value_type = Option<String>, write_only)]
-    pub client_cert: Option<Confidential>,
+    pub client_cert: Option<Box<Confidential>>,
     /// A Redis or NATS stream.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub stream: Option<Text>,
+    pub stream: Option<Box<Text>>,
     /// A Redis list.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub list: Option<Text>,
+    pub list: Option<Box<Text>>,
     /// A Redis pub/sub channel, which loses what is sent while the gateway is not listening.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub channel: Option<Text>,
+    pub channel: Option<Box<Text>>,
     /// An AMQP queue.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub queue: Option<Text>,
+    pub queue: Option<Box<Text>>,
     /// A filter on a NATS stream.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub subject: Option<Text>,
+    pub subject: Option<Box<Text>>,
     /// The consumer group, or the durable consumer.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub group: Option<Text>,
+    pub group: Option<Box<Text>>,
     /// The field of a Redis stream's entry that is the body.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub body_field: Option<Text>,
+    pub body_field: Option<Box<Text>>,
     /// The end of a Redis list that is read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pop: Option<End>,
     /// Of an SQS queue.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub region: Option<Text>,
+    pub region: Option<Box<Text>>,
     /// How long a message stays with a reader that has died.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub redeliver_after: Option<Span>,
@@ -176,7 +177,7 @@ impl Source {
             endpoint_id,
             topic
         ];
-        all.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?)))
+        all.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?.as_str())))
     }
 
     /// Whether it is disabled until it has a secret.

@@ -30,6 +30,7 @@ words! {
 }
 
 /// Where deliveries go.
+// Every target is in memory, so the settings that few have are boxed.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Target {
@@ -40,7 +41,7 @@ pub struct Target {
     pub enabled: bool,
     #[serde(default, skip_serializing_if = "always", serialize_with = "withhold")]
     #[schema(value_type = Option<String>, write_only)]
-    pub url: Option<Confidential>,
+    pub url: Option<Box<Confidential>>,
     /// Private addresses and plain HTTP. Only an operator may set it.
     #[serde(default)]
     pub allow_private: bool,
@@ -56,11 +57,11 @@ pub struct Target {
     /// A private certificate authority, as PEM.
     #[serde(default, skip_serializing_if = "always", serialize_with = "withhold")]
     #[schema(value_type = Option<String>, write_only)]
-    pub ca: Option<Confidential>,
+    pub ca: Option<Box<Confidential>>,
     /// A URL that a health probe reads with GET.
     #[serde(default, skip_serializing_if = "always", serialize_with = "withhold")]
     #[schema(value_type = Option<String>, write_only)]
-    pub probe: Option<Confidential>,
+    pub probe: Option<Box<Confidential>>,
     #[serde(default)]
     pub follow_redirects: bool,
     /// The wait before each further try.
@@ -83,27 +84,27 @@ pub struct Target {
     /// A Discord or Telegram bot's.
     #[serde(default, skip_serializing_if = "always", serialize_with = "withhold")]
     #[schema(value_type = Option<String>, write_only)]
-    pub token: Option<Confidential>,
+    pub token: Option<Box<Confidential>>,
     /// Where the bot's API is, in place of the platform's own. Only an operator may set it.
     #[serde(default, skip_serializing_if = "always", serialize_with = "withhold")]
     #[schema(value_type = Option<String>, write_only)]
-    pub api_base: Option<Confidential>,
+    pub api_base: Option<Box<Confidential>>,
     /// A Discord bot's channel.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>)]
-    pub channel: Option<Place>,
+    pub channel: Option<Box<Place>>,
     /// A Discord thread.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>)]
-    pub thread: Option<Place>,
+    pub thread: Option<Box<Place>>,
     /// A Telegram chat.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>)]
-    pub chat: Option<Place>,
+    pub chat: Option<Box<Place>>,
     /// A topic of a Telegram forum.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>)]
-    pub topic: Option<Place>,
+    pub topic: Option<Box<Place>>,
     #[serde(default)]
     #[schema(value_type = Vec<Notices>)]
     pub notices: Several<Notices>,

@@ -36,7 +36,7 @@ pub(super) fn destination(target: &Target, endpoint: Option<&Endpoint>) -> Optio
         platform,
         url: endpoint?.url.to_string().parse().ok()?,
         channel: target.room().map(name),
-        thread: target.thread.as_ref().or(target.topic.as_ref()).map(name),
+        thread: target.thread.as_deref().or(target.topic.as_deref()).map(name),
     })
 }
 
