@@ -28,9 +28,9 @@ impl Ledger {
         self.key("person", &[person.issuer.as_bytes(), person.subject.as_bytes()])
     }
 
-    /// None if it is damaged.
-    pub fn person(&self, member: &Member) -> Result<Option<Person>> {
-        unless_damaged(self.note(member.sealed.0, member.sealed.1))
+    /// None for one that is damaged.
+    pub fn people(&self, members: &[Arc<Member>]) -> Result<Vec<Option<Person>>> {
+        self.notes(members.iter().map(|member| member.sealed)).into_iter().map(unless_damaged).collect()
     }
 
     /// The same on every node of this ledger, and on no other ledger or environment.

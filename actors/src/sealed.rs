@@ -201,6 +201,17 @@ impl Ledger {
         self.unseal_json(position, NOTE_SLOT, name)
     }
 
+    /// Asks the store for all at once, as a list of them needs.
+    pub fn notes<T: DeserializeOwned>(&self, all: impl Iterator<Item = (Position, Key)>) -> Vec<Result<T>> {
+        let (ids, names): (Vec<_>, Vec<_>) =
+            all.map(|(position, name)| (PartId { position, slot: NOTE_SLOT }, name)).unzip();
+        let parts = self.store.parts(&ids);
+        let keys = self.sealer.fetch_keys(&parts);
+        let open =
+            |(part, name): (_, Key)| from_json(self.sealer.unseal_with(&keys, &name.0, NOTE_SLOT, stored(part)?)?);
+        parts.into_iter().zip(names).map(open).collect()
+    }
+
     /// The reason that was sealed with a filter.
     pub fn reason(&self, position: Position, name: Key) -> Result<String> {
         self.unseal_json(position, REASON_SLOT, name)
@@ -213,8 +224,7 @@ impl Ledger {
     }
 
     fn unseal_json<T: DeserializeOwned>(&self, position: Position, slot: u8, name: Key) -> Result<T> {
-        let packed = secrecy::zeroize::Zeroizing::new(self.unseal(position, slot, &name.0)?);
-        serde_json::from_slice(of_known_format(&packed)?).map_err(|_| Error::Unreadable("it is malformed".into()))
+        from_json(self.unseal(position, slot, &name.0)?)
     }
 
     pub(crate) fn erase_notes(&self, positions: &[Position]) -> Result<()> {
@@ -223,16 +233,7 @@ impl Ledger {
     }
 
     fn unseal(&self, position: Position, slot: u8, name: &[u8]) -> Result<Vec<u8>> {
-        // A bad sector, or damage to the event that locates the part, must not hold up every delivery behind this one.
-        let part = self.store.part(PartId { position, slot }).map_err(|error| match error {
-            StoreError::Damaged { .. } | StoreError::Io { action: "read", .. } => Error::Unreadable(error.to_string()),
-            other => other.into(),
-        });
-        match part? {
-            Part::Stored(sealed) => Ok(self.sealer.unseal(name, slot, sealed)?),
-            Part::Erased => Err(Error::Erased),
-            Part::Missing => Err(Error::Unreadable("it is no longer in the store".into())),
-        }
+        Ok(self.sealer.unseal(name, slot, stored(self.store.part(PartId { position, slot }))?)?)
     }
 
     pub(crate) fn key(&self, purpose: &str, pieces: &[&[u8]]) -> Key {
@@ -264,6 +265,24 @@ pub(crate) fn fresh_name() -> Key {
 /// An envelope's first field, without the cost of reading the rest.
 pub(crate) fn salt_of(envelope: &[u8]) -> Result<[u8; 16]> {
     postcard::from_bytes(of_known_format(envelope)?).map_err(|error| Error::Unreadable(error.to_string()))
+}
+
+fn stored(part: std::result::Result<Part, StoreError>) -> Result<Vec<u8>> {
+    match part {
+        Ok(Part::Stored(sealed)) => Ok(sealed),
+        Ok(Part::Erased) => Err(Error::Erased),
+        Ok(Part::Missing) => Err(Error::Unreadable("it is no longer in the store".into())),
+        // A bad sector, or damage to the event that locates the part, must not hold up every delivery behind this one.
+        Err(error @ (StoreError::Damaged { .. } | StoreError::Io { action: "read", .. })) => {
+            Err(Error::Unreadable(error.to_string()))
+        }
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn from_json<T: DeserializeOwned>(packed: Vec<u8>) -> Result<T> {
+    let packed = secrecy::zeroize::Zeroizing::new(packed);
+    serde_json::from_slice(of_known_format(&packed)?).map_err(|_| Error::Unreadable("it is malformed".into()))
 }
 
 fn of_known_format(packed: &[u8]) -> Result<&[u8]> {

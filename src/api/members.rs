@@ -122,11 +122,15 @@ pub struct NewLink {
     expires: Time,
 }
 
-fn view(ledger: &Ledger, member: &Member) -> Result<MemberView, Error> {
+fn views(ledger: &Ledger, members: &[Arc<Member>]) -> Result<Vec<MemberView>, Error> {
+    Ok(members.iter().zip(ledger.people(members)?).map(|(member, person)| view(member, person)).collect())
+}
+
+fn view(member: &Member, person: Option<Person>) -> MemberView {
     let [name, issuer, subject] =
-        ledger.person(member)?.map_or([None, None, None], |own| [own.name, own.issuer, own.subject].map(Some));
+        person.map_or([None, None, None], |own| [own.name, own.issuer, own.subject].map(Some));
     let Member { person, tenant, role, by, at, .. } = member.clone();
-    Ok(MemberView {
+    MemberView {
         id: member_id(person, tenant.as_deref()),
         person: person_by(person),
         tenant,
@@ -136,7 +140,7 @@ fn view(ledger: &Ledger, member: &Member) -> Result<MemberView, Error> {
         subject,
         by,
         at,
-    })
+    }
 }
 
 fn link(base: &str, page: &str, issued: Issued) -> (StatusCode, Json<NewLink>) {
@@ -159,7 +163,7 @@ impl Caller {
 
     async fn show_member(&self, id: &Text) -> Answer<Json<MemberView>> {
         let member = self.reach_member(id)?;
-        Ok(Json(self.query(move |gateway| view(&gateway.ledger, &member)).await?))
+        Ok(Json(self.query(move |gateway| views(&gateway.ledger, &[member])).await?.remove(0)))
     }
 
     fn person(&self, NewMember { provider, subject, name, .. }: NewMember) -> Answer<Person> {
@@ -215,10 +219,7 @@ async fn list_members(caller: Caller, mut parameters: Parameters) -> Answer<Json
     let members = registry.access.members.iter().filter(|(_, member)| scope.is_none() || member.tenant == scope);
     let Json(List { items, next_cursor }) =
         Paging::only(parameters)?.by_name(members, |_, member| Ok(member.clone()))?;
-    Ok(List::new(
-        caller.query(move |gateway| items.iter().map(|member| view(&gateway.ledger, member)).collect()).await?,
-        next_cursor,
-    ))
+    Ok(List::new(caller.query(move |gateway| views(&gateway.ledger, &items)).await?, next_cursor))
 }
 
 /// Give a role to a person, by their id at a provider

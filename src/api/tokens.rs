@@ -48,9 +48,13 @@ pub struct TokenView {
     changed: Change,
 }
 
-fn view(ledger: &Ledger, issued: &IssuedToken) -> Result<TokenView, Error> {
-    let IssuedToken { id, token, sealed, change, .. } = issued.clone();
-    Ok(TokenView { id, name: unless_damaged(ledger.note(change.position, sealed))?, token, changed: change })
+fn views(ledger: &Ledger, tokens: &[&IssuedToken]) -> Result<Vec<TokenView>, Error> {
+    let names = ledger.notes(tokens.iter().map(|issued| (issued.change.position, issued.sealed)));
+    let view = |(issued, name): (&&IssuedToken, _)| {
+        let IssuedToken { id, token, change, .. } = (*issued).clone();
+        Ok(TokenView { id, name: unless_damaged(name)?, token, changed: change })
+    };
+    tokens.iter().zip(names).map(view).collect()
 }
 
 pub fn expiry(text: &str) -> Result<Time, Invalid> {
@@ -70,7 +74,9 @@ pub async fn list_tokens(caller: Caller, mut parameters: Parameters) -> Answer<J
             registry.tokens.values().filter(|issued| scope.is_none() || issued.token.tenant == scope).collect();
         tokens.sort_by_key(|issued| &issued.id);
         let named = tokens.into_iter().map(|issued| (&issued.id, issued));
-        Ok(paging.by_name(named, |_, issued| Ok(view(&gateway.ledger, issued)?)))
+        Ok(paging
+            .by_name(named, |_, issued| Ok(&**issued))
+            .and_then(|Json(page)| Ok(List::new(views(&gateway.ledger, &page.items)?, page.next_cursor))))
     });
     list.await?
 }
@@ -80,7 +86,7 @@ pub async fn list_tokens(caller: Caller, mut parameters: Parameters) -> Answer<J
 pub async fn get_token(caller: Caller, Path(id): Path<Text>, parameters: Parameters) -> Answer<Json<TokenView>> {
     let found = caller.only_moment(parameters).await?.registry.token(&id).cloned();
     let issued = caller.reach(Right::ReadTokens, "token", found, |issued| issued.token.tenant.as_ref())?;
-    Ok(Json(caller.query(move |gateway| view(&gateway.ledger, &issued)).await?))
+    Ok(Json(caller.query(move |gateway| views(&gateway.ledger, &[&issued])).await?.remove(0)))
 }
 
 /// Issue a token, shown once

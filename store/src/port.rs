@@ -146,6 +146,11 @@ pub trait Store: Send + Sync + 'static {
 
     fn key(&self, id: KeyId) -> Result<Option<Vec<u8>>, StoreError>;
 
+    /// Several keys in the order asked for, which spares a remote store a round trip for each.
+    fn keys(&self, ids: &[KeyId]) -> Result<Vec<Option<Vec<u8>>>, StoreError> {
+        ids.iter().map(|id| self.key(*id)).collect()
+    }
+
     /// In ascending order.
     fn key_ids(&self) -> Result<Vec<KeyId>, StoreError>;
 

@@ -137,9 +137,9 @@ fn root_of(store: &dyn Store) -> std::result::Result<Hash, StoreError> {
 fn copy_keys(source: &dyn Store, destination: &dyn Store) -> Result<()> {
     for ids in source.key_ids().map_err(CopyError::Source)?.chunks(KEYS_PER_WRITE) {
         let mut changed = Vec::<(KeyId, _)>::new();
-        for &id in ids.iter().filter(|id| **id != DIGEST_KEY) {
-            let held = destination.key(id).map_err(CopyError::Destination)?;
-            let wrapped = source.key(id).map_err(CopyError::Source)?;
+        let held = destination.keys(ids).map_err(CopyError::Destination)?;
+        let both = ids.iter().zip(held).zip(source.keys(ids).map_err(CopyError::Source)?);
+        for ((&id, held), wrapped) in both.filter(|((id, _), _)| **id != DIGEST_KEY) {
             changed.extend(wrapped.filter(|wrapped| held.as_ref() != Some(wrapped)).map(|wrapped| (id, wrapped)));
         }
         if !changed.is_empty() {

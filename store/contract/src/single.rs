@@ -213,6 +213,9 @@ pub fn adds_and_replaces_keys(open: Open) {
     for (id, wrapped) in [(first, "rewrapped"), (second, "two"), (third, "three")] {
         assert_eq!(store.key(id), Ok(Some(wrapped.into())));
     }
+    let several = [Some("three"), None, Some("two"), Some("three")].map(|wrapped| wrapped.map(Vec::from));
+    assert_eq!(store.keys(&[third, KeyId([4; 16]), second, third]), Ok(several.into()));
+    assert_eq!(store.keys(&[]), Ok(vec![]));
 }
 
 pub fn the_first_key_added_stays(open: Open) {

@@ -24,6 +24,10 @@ impl Node {
         Ok(self.log.objects.get(&key_name(id)).await?.map(|object| object.bytes.into()))
     }
 
+    pub async fn keys(&self, ids: &[KeyId]) -> Result<Vec<Option<Vec<u8>>>, StoreError> {
+        stream::iter(ids).map(|id| self.key(*id)).buffered(REQUESTS_AT_ONCE).try_collect().await
+    }
+
     pub async fn add_key(&self, id: KeyId, wrapped: &[u8]) -> Result<Vec<u8>, StoreError> {
         let name = key_name(id);
         if self.log.objects.create(&name, Bytes::copy_from_slice(wrapped)).await? {

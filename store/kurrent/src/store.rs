@@ -142,6 +142,11 @@ impl Store for KurrentStore {
         self.call(self.node.key(id))
     }
 
+    fn keys(&self, ids: &[KeyId]) -> Result<Vec<Option<Vec<u8>>>, StoreError> {
+        let shares = ids.chunks(SHARE).map(|share| self.call(self.node.keys(share)));
+        Ok(shares.collect::<Result<Vec<_>, _>>()?.concat())
+    }
+
     fn key_ids(&self) -> Result<Vec<KeyId>, StoreError> {
         self.call(self.node.key_ids())
     }

@@ -143,8 +143,15 @@ impl Store for PostgresStore {
     }
 
     fn key(&self, id: KeyId) -> Result<Option<Vec<u8>>, StoreError> {
-        let sql = "SELECT wrapped FROM hookledger.keys WHERE hookledger.remembers($1, $2, $3) AND id = $4";
-        Ok(self.query(sql, &[&&id.0[..]])?.first().map(|row| row.get(0)))
+        Ok(self.keys(&[id])?.remove(0))
+    }
+
+    fn keys(&self, ids: &[KeyId]) -> Result<Vec<Option<Vec<u8>>>, StoreError> {
+        let sql = "SELECT (SELECT wrapped FROM hookledger.keys WHERE id = wanted.id)
+                   FROM unnest($4::bytea[]) WITH ORDINALITY wanted (id, place)
+                   WHERE hookledger.remembers($1, $2, $3) ORDER BY place";
+        let ids: Vec<_> = ids.iter().map(|id| &id.0[..]).collect();
+        Ok(self.query(sql, &[&ids])?.iter().map(|row| row.get(0)).collect())
     }
 
     fn key_ids(&self) -> Result<Vec<KeyId>, StoreError> {

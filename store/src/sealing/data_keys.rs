@@ -15,19 +15,25 @@ use crate::{KeyId, Store};
 
 /// A log that lacks it cannot be opened.
 pub const DIGEST_KEY: KeyId = KeyId([0; 16]);
-const KEYS_PER_WRITE: usize = 1000;
+const KEYS_AT_ONCE: usize = 1000;
 
 /// How many of the store's data keys each keyring version wraps. It needs no keyring.
 pub fn keyring_versions(store: &dyn Store) -> Result<BTreeMap<u32, u64>, SealError> {
     let mut counts = BTreeMap::new();
-    for id in store.key_ids()? {
-        *counts.entry(wrapping_version(&wrapped(store, id)?)?).or_default() += 1;
+    for ids in store.key_ids()?.chunks(KEYS_AT_ONCE) {
+        for (&id, found) in ids.iter().zip(store.keys(ids)?) {
+            *counts.entry(wrapping_version(&required(id, found)?)?).or_default() += 1;
+        }
     }
     Ok(counts)
 }
 
 fn wrapped(store: &dyn Store, id: KeyId) -> Result<Vec<u8>, SealError> {
-    store.key(id)?.ok_or(if id == DIGEST_KEY { SealError::MissingDigestKey } else { SealError::MissingKey(id) })
+    required(id, store.key(id)?)
+}
+
+fn required(id: KeyId, found: Option<Vec<u8>>) -> Result<Vec<u8>, SealError> {
+    found.ok_or(if id == DIGEST_KEY { SealError::MissingDigestKey } else { SealError::MissingKey(id) })
 }
 
 pub struct DataKeys {
@@ -62,13 +68,13 @@ impl DataKeys {
     pub fn rewrap(&self, version: u32) -> Result<u64, SealError> {
         let first = self.rewrap_some(version, &[DIGEST_KEY])?;
         let ids = self.store.key_ids()?;
-        ids.chunks(KEYS_PER_WRITE).try_fold(first, |count, ids| Ok(count + self.rewrap_some(version, ids)?))
+        ids.chunks(KEYS_AT_ONCE).try_fold(first, |count, ids| Ok(count + self.rewrap_some(version, ids)?))
     }
 
     fn rewrap_some(&self, version: u32, ids: &[KeyId]) -> Result<u64, SealError> {
         let (keyring, mut rewrapped) = (self.keyring(), Vec::new());
-        for &id in ids {
-            let old = wrapped(&*self.store, id)?;
+        for (&id, found) in ids.iter().zip(self.store.keys(ids)?) {
+            let old = required(id, found)?;
             let old_version = wrapping_version(&old)?;
             if old_version < version && keyring.has(old_version) {
                 rewrapped.push((id, keyring.wrap(version, id, &keyring.unwrap(id, &old)?)?));
@@ -82,6 +88,12 @@ impl DataKeys {
 
     pub(super) fn secret(&self, id: KeyId) -> Result<Secret, SealError> {
         self.keyring().unwrap(id, &wrapped(&*self.store, id)?)
+    }
+
+    /// Those that can be had now. Asking for one of the others alone gives the reason.
+    pub(super) fn secrets(&self, ids: &[KeyId]) -> impl Iterator<Item = (KeyId, Secret)> {
+        let (keyring, found) = (self.keyring(), self.store.keys(ids).unwrap_or_default());
+        ids.iter().zip(found).filter_map(move |(&id, found)| Some((id, keyring.unwrap(id, &found?).ok()?)))
     }
 
     /// Stores a new key, and gives it with the first version that wrapped it.

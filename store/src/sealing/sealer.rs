@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use bytes::{Buf, BufMut};
+use foldhash::HashMap;
 use lz4_flex::block::{compress_into, decompress, get_maximum_output_size};
 use parking_lot::Mutex;
 use ring::aead::{AES_256_GCM, Aad, LessSafeKey, MAX_TAG_LEN, NONCE_LEN, Nonce, UnboundKey};
@@ -13,11 +14,12 @@ use uuid::Uuid;
 use super::keyring::Secret;
 use super::{DIGEST_KEY, DataKeys, Keyring, hash};
 use crate::cache::Cache;
-use crate::{KeyId, Store, StoreError};
+use crate::{KeyId, Part, Store, StoreError};
 
 const FORMAT: u8 = 2;
 /// Format, compression, data key id, counter, plain length, and a hint each of the ledger, environment and record.
 const HEADER_BYTES: usize = 1 + 1 + 16 + 4 + 4 + 3 * 2;
+const KEY_ID_OFFSET: usize = 2;
 const PARTS_PER_KEY: u32 = 1 << 20;
 const CACHED_KEYS: usize = 256;
 
@@ -63,6 +65,10 @@ pub struct Sealer {
     one_maker: Mutex<()>,
     unwrapped: Cache<KeyId, LessSafeKey>,
 }
+
+/// See [`Sealer::fetch_keys`].
+#[derive(Default)]
+pub struct FetchedKeys(HashMap<KeyId, Secret>);
 
 /// Made by this process and never loaded, so that no counter is used twice. Each has its next counter.
 #[derive(Default)]
@@ -133,7 +139,29 @@ impl Sealer {
         self.seal_with(&self.new_key()?, record, slot, plain)
     }
 
-    pub fn unseal(&self, record: &[u8], slot: u8, mut sealed: Vec<u8>) -> Result<Vec<u8>, SealError> {
+    pub fn unseal(&self, record: &[u8], slot: u8, sealed: Vec<u8>) -> Result<Vec<u8>, SealError> {
+        self.unseal_with(&FetchedKeys::default(), record, slot, sealed)
+    }
+
+    /// Asks the store once for all the keys that these parts need and that are not at hand.
+    pub fn fetch_keys(&self, parts: &[Result<Part, StoreError>]) -> FetchedKeys {
+        let key_of = |part: &Result<Part, StoreError>| match part {
+            Ok(Part::Stored(sealed)) => Some(KeyId(*sealed.get(KEY_ID_OFFSET..)?.first_chunk()?)),
+            _ => None,
+        };
+        let mut ids: Vec<_> = parts.iter().filter_map(key_of).collect();
+        ids.dedup();
+        ids.retain(|id| self.unwrapped.peek(*id).is_none());
+        FetchedKeys(if ids.len() > 1 { self.keys.secrets(&ids).collect() } else { HashMap::default() })
+    }
+
+    pub fn unseal_with(
+        &self,
+        fetched: &FetchedKeys,
+        record: &[u8],
+        slot: u8,
+        mut sealed: Vec<u8>,
+    ) -> Result<Vec<u8>, SealError> {
         let mut header = sealed.get(..HEADER_BYTES).ok_or(SealError::Malformed)?;
         let associated = self.associated_data(header, record, slot);
         let format = header.get_u8();
@@ -152,7 +180,10 @@ impl Sealer {
         ];
         places.into_iter().try_for_each(|(own, error)| if header.get_u16_le() == own { Ok(()) } else { Err(error) })?;
 
-        let cipher = self.unwrapped.get_or_load(id, || self.keys.secret(id).map(|secret| cipher(&secret)))?;
+        let cipher = self.unwrapped.get_or_load(id, || match fetched.0.get(&id) {
+            Some(secret) => Ok(cipher(secret)),
+            None => self.keys.secret(id).map(|secret| cipher(&secret)),
+        })?;
         let opened =
             cipher.open_within(nonce, associated, &mut sealed, HEADER_BYTES..).map_err(|_| SealError::DoesNotOpen)?;
         if compressed {
