@@ -5,5 +5,6 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use hookledger_schemas::{Span, Time};
 
 pub fn now() -> Time {
-    Time(0) + Span::from(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default())
+    let of_the_system = || Time(0) + Span::from(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default());
+    crate::host::simulated().map_or_else(of_the_system, |host| host.now())
 }

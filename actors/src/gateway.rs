@@ -23,7 +23,7 @@ use crate::quotas::QuotaKeeper;
 use crate::sending::Dispatch;
 use crate::supervisor::{Directory, Supervisor};
 use crate::watchdog::Alarms;
-use crate::{Error, Ledger, Result, SYSTEM};
+use crate::{Error, Ledger, Result, SYSTEM, host};
 
 /// How long a stop waits for tries in progress, and then for the last appends.
 const DRAIN_TIME: Duration = Duration::from_secs(10);
@@ -144,7 +144,7 @@ impl Gateway {
         work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let gateway = self.clone();
-        tokio::task::spawn_blocking(move || work(&gateway)).await?
+        host::spawn_blocking(move || work(&gateway)).await?
     }
 
     /// Tells everything that waits on the log of a batch that has been adopted.

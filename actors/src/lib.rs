@@ -8,6 +8,7 @@ pub mod configuration;
 pub mod erasing;
 pub mod evidence;
 mod gateway;
+pub mod host;
 mod ingest;
 pub mod intake;
 mod journal;
@@ -32,6 +33,7 @@ use hookledger_schemas::command::Declined;
 use hookledger_schemas::draft::StateError;
 use hookledger_schemas::settings::Invalid;
 use hookledger_store::{SealError, StoreError};
+use host::cores;
 pub use ledger::{Ledger, OpenError};
 pub use quotas::{StreamPermit, Turn};
 
@@ -105,7 +107,3 @@ impl From<tokio::task::JoinError> for Error {
 
 /// The `by` of what the gateway does on its own.
 pub const SYSTEM: &str = "system";
-
-fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
-}

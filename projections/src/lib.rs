@@ -15,13 +15,14 @@ mod tables;
 mod tree;
 mod zones;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use damage::DamageNote;
 pub use deliveries::{Examined, Filter};
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use hookledger_proof::{Frontier, Growth};
 use hookledger_schemas::delivery::Delivery;
 use hookledger_schemas::draft::{Changes, Past, Sighting, StateError};
@@ -77,9 +78,9 @@ pub struct Mark {
 #[derive(Default)]
 pub struct News {
     /// The earliest new slot of each worked queue.
-    pub arrivals: HashMap<Queue, Slot>,
+    pub arrivals: BTreeMap<Queue, Slot>,
     /// The tenants whose configuration changed; none stands for the deployment.
-    pub reconfigured: HashSet<Option<Text>>,
+    pub reconfigured: BTreeSet<Option<Text>>,
 }
 
 pub struct Projections {

@@ -1,15 +1,15 @@
 //! Pending work, in the order that it is to be done.
 
+use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use foldhash::HashMap;
 use hookledger_schemas::Position;
 use hookledger_schemas::draft::Revision;
 use hookledger_schemas::queue::{Queue, Slot};
 
 use crate::{Memory, Projections, Result};
 
-pub(crate) fn index(memory: &mut Memory, revision: &Revision, arrivals: &mut HashMap<Queue, Slot>) {
+pub(crate) fn index(memory: &mut Memory, revision: &Revision, arrivals: &mut BTreeMap<Queue, Slot>) {
     let before = revision.before.as_ref().map(|before| before.slots()).unwrap_or_default();
     let after = revision.after.slots();
     for (queue, slot) in before.iter().filter(|place| !after.contains(place)) {
@@ -63,8 +63,11 @@ impl Projections {
         self.memory.read().lengths.get(queue).copied().unwrap_or_default()
     }
 
-    /// The worked queues that are not empty, with their lengths.
+    /// The worked queues that are not empty, in order, with their lengths.
     pub fn backlog(&self) -> Vec<(Queue, u64)> {
-        self.memory.read().lengths.iter().map(|(queue, length)| (queue.clone(), *length)).collect()
+        let mut backlog: Vec<_> =
+            self.memory.read().lengths.iter().map(|(queue, length)| (queue.clone(), *length)).collect();
+        backlog.sort_unstable();
+        backlog
     }
 }

@@ -2,9 +2,12 @@
 
 use std::hash::Hash;
 
-use foldhash::HashMap;
+use foldhash::fast::FixedState;
 
 use crate::{Rate, Span, Time};
+
+/// No sender chooses a key, and with a fixed state the same flood gives the same events in the same order.
+type HashMap<K, V> = std::collections::HashMap<K, V, FixedState>;
 
 /// Lets things through at a rate, with a burst (the generic cell rate algorithm).
 #[derive(Clone, Copy, Debug, Default)]

@@ -10,11 +10,14 @@ mod sealing;
 
 pub use bridge::Bridge;
 pub use embedded::{
-    EmbeddedOptions, EmbeddedSnapshot, EmbeddedStore, FaultHook, Operation, Recovery, RepairOptions, TornTail,
+    Access, Chore, EmbeddedOptions, EmbeddedSnapshot, EmbeddedStore, FaultHook, Operation, Recovery, RepairOptions,
+    TornTail, Volume, VolumeFile,
 };
 pub use port::{
     AppendError, Entry, KeyId, MAX_PARTS, Part, PartId, Record, Sharing, Space, Store, StoreError, StoredCheckpoint,
 };
+#[cfg(feature = "simulation")]
+pub use sealing::SIMULATED_RANDOM;
 pub use sealing::{
     DIGEST_KEY, DataKeys, KeyError, Keyring, SealError, Sealer, commitment, keyring_versions, random, sha256,
 };

@@ -10,7 +10,7 @@ use hookledger_store::Sharing;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{Error, Gateway, Result, clock};
+use crate::{Error, Gateway, Result, clock, host};
 
 const FORMAT_VERSION: u8 = 1;
 const REFILL_ROUNDS: u32 = 4;
@@ -40,7 +40,7 @@ pub(super) fn new_node(store: &dyn Sharing, folder: &Path) -> Uuid {
     if let Some(former) = std::fs::read_to_string(file).ok().and_then(|text| text.parse().ok()) {
         drop(store.set_presence(former, None));
     }
-    let node = Uuid::now_v7();
+    let node = host::fresh_id();
     drop(std::fs::write(file, node.to_string()));
     node
 }

@@ -7,7 +7,7 @@ mod board;
 mod rounds;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub use board::Presence;
 use hookledger_schemas::lease::{Pulses, SILENT_LOOKS};
@@ -17,6 +17,7 @@ use hookledger_store::StoreError;
 use parking_lot::Mutex;
 pub(crate) use rounds::run;
 use tokio::sync::watch;
+use tokio::time::Instant;
 use uuid::Uuid;
 
 use crate::{Error, Gateway, Ledger, Result, clock};

@@ -1,15 +1,16 @@
 //! The lease actor: it beats, looks at the other nodes, and takes the lease once its holder has gone.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use hookledger_schemas::command::Declined;
 use hookledger_schemas::event::{Data, LeaseTaken};
 use hookledger_schemas::lease::Lease;
+use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::Presence;
-use crate::{Error, Gateway, Result, SYSTEM};
+use crate::{Error, Gateway, Result, SYSTEM, host};
 
 const ROUND: Duration = Duration::from_secs(1);
 /// A node that has been silent this long is taken off the board.
@@ -100,7 +101,7 @@ impl Gateway {
         let is_dead = |node: &Uuid| board.pulses.silence(*node) > Some(FORGOTTEN_LOOKS);
         let (dead, gateway): (Vec<_>, _) =
             (board.others.iter().map(|(node, _)| *node).filter(is_dead).collect(), self.clone());
-        tokio::task::spawn_blocking(move || {
+        host::spawn_blocking(move || {
             let Some(store) = gateway.ledger.store.sharing() else { return };
             if let Err(error) =
                 dead.iter().try_for_each(|node| store.set_presence(*node, None)).and_then(|()| store.sweep())

@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use hookledger_schemas::Time;
 use hookledger_schemas::event::{ClockConfirmed, Data};
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use crate::{Gateway, Ledger, Result, SYSTEM, clock};
 

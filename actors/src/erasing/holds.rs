@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::sealed::{fresh_name, required_reason};
 use crate::search::{Query, Search};
-use crate::{Error, Gateway, Ledger, Result};
+use crate::{Error, Gateway, Ledger, Result, host};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct HoldScope {
@@ -46,7 +46,7 @@ impl Gateway {
         for (field, is_given) in [("status", filter.status.is_some()), ("as_of", filter.as_of.is_some())] {
             Invalid::unless(!is_given, field, "a hold goes only by what does not change")?;
         }
-        let (id, sealed, tenant) = (Text::of(uuid::Uuid::now_v7()), fresh_name(), filter.tenant.clone());
+        let (id, sealed, tenant) = (Text::of(host::fresh_id()), fresh_name(), filter.tenant.clone());
         let seal = move |gateway: &Self| {
             gateway.ledger.query(scope.filter.clone())?;
             gateway.ledger.seal_filter(sealed, &scope, &reason)

@@ -16,7 +16,7 @@ use super::PAGE;
 use super::holds::Holds;
 use crate::sealed::{checked_reason, fresh_name, required_reason};
 use crate::search::{Page, Query, Search};
-use crate::{Error, Gateway, Ledger, Result, SYSTEM};
+use crate::{Error, Gateway, Ledger, Result, SYSTEM, host};
 
 /// What erasing a filter would come to.
 #[derive(Default, Serialize, ToSchema)]
@@ -91,7 +91,7 @@ impl Gateway {
         if survey.total > 0 && survey.held == survey.total {
             return Err(Declined::conflict("legal_hold", "legal holds keep every delivery that matches").into());
         }
-        let (id, sealed) = (Text::of(uuid::Uuid::now_v7()), fresh_name());
+        let (id, sealed) = (Text::of(host::fresh_id()), fresh_name());
         let parts = self.blocking(move |gateway| gateway.ledger.seal_filter(sealed, &search, &reason)).await?;
         let data = Data::ErasureStarted(JobStarted { id: id.clone(), sealed, total: survey.total });
         self.journal.command(Command::Record { tenant, data }, parts, by).await?;

@@ -3,13 +3,14 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use hookledger_projections::{Field, Order, Term};
 use hookledger_schemas::command::Command;
 use hookledger_schemas::keeping::Shelf;
 use hookledger_schemas::{DeliveryId, Position, Text, Time};
 use roaring::RoaringTreemap;
+use tokio::time::Instant;
 
 use super::PAGE;
 use crate::{Gateway, Result, SYSTEM};

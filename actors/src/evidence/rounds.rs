@@ -2,10 +2,11 @@
 //! the log against the tree that was saved before this start.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use hookledger_proof::{Frontier, Node, TILE_EVENTS};
 use hookledger_schemas::{Span, Text};
+use tokio::time::Instant;
 
 use super::stored::records_between;
 use super::witness;

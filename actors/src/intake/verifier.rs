@@ -20,7 +20,7 @@ use super::{Door, Inbound, Kits, Reception};
 use crate::journal::{Proposal, Urgency};
 use crate::supervisor::Role;
 use crate::trace::Span;
-use crate::{Error, Gateway, Result, clock, cores};
+use crate::{Error, Gateway, Result, clock, cores, host};
 
 /// Requests between one provider's mailboxes and their answer.
 const PERMITS: usize = 4096;
@@ -157,7 +157,7 @@ impl Actor for Verifier {
         let gateway = self.0.clone();
         tokio::spawn(async move {
             let _turn = if is_light { None } else { gateway.verifiers.heavy_turns.clone().acquire_owned().await.ok() };
-            tokio::task::spawn_blocking(move || job.run(&gateway, None)).await
+            host::spawn_blocking(move || job.run(&gateway, None)).await
         });
         Ok(())
     }

@@ -1,13 +1,14 @@
 //! What waits for the journal, and how it is cut into batches.
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use hookledger_schemas::Text;
 use hookledger_schemas::command::Command;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 use tokio::sync::Notify;
+use tokio::time::Instant;
 
 use super::Answers;
 use crate::{Error, Result};
@@ -120,7 +121,7 @@ impl Inbox {
             let taken = self.waiting.lock().take();
             match taken {
                 Ok(batch) => return batch,
-                Err(Some(due)) => drop(tokio::time::timeout_at(due.into(), self.changed.notified()).await),
+                Err(Some(due)) => drop(tokio::time::timeout_at(due, self.changed.notified()).await),
                 Err(None) => self.changed.notified().await,
             }
         }

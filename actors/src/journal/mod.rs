@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 
-use crate::{Error, Gateway, Ledger, Result, SYSTEM};
+use crate::{Error, Gateway, Ledger, Result, SYSTEM, host};
 
 /// Proposals that may wait at once. Ingress has permits of its own.
 const WAITING_PROPOSALS: usize = 8192;
@@ -146,6 +146,9 @@ pub(crate) async fn follow(gateway: Arc<Gateway>) -> Result<()> {
 pub(crate) async fn run(gateway: Arc<Gateway>) -> Result<()> {
     let inbox = &gateway.journal.inbox;
     let mut next = Some(inbox.next_batch().await);
+    if host::simulated().is_some() {
+        return write_without_a_thread(&gateway, next).await;
+    }
     let ((batches, mut to_write), (done, mut written)) = (mpsc::channel(1), mpsc::channel(1));
     let writing = gateway.blocking(move |gateway| {
         let mut writer = gateway.journal.writer.lock();
@@ -166,4 +169,14 @@ pub(crate) async fn run(gateway: Arc<Gateway>) -> Result<()> {
         }
     };
     tokio::join!(writing, cutting).0
+}
+
+/// A simulation has no thread that could wait for the next batch.
+async fn write_without_a_thread(gateway: &Arc<Gateway>, mut next: Option<Vec<Proposal>>) -> Result<()> {
+    gateway.journal.writer.lock().distrust();
+    while let Some(batch) = next {
+        gateway.blocking(|gateway| gateway.journal.writer.lock().write(gateway, batch)).await?;
+        next = tokio::time::timeout(THREAD_IDLE, gateway.journal.inbox.next_batch()).await.ok();
+    }
+    Ok(())
 }

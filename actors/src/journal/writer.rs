@@ -1,16 +1,17 @@
 //! Decides a batch, appends it, and only then adopts it and answers.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use hookledger_schemas::Position;
 use hookledger_schemas::command::Command;
 use hookledger_schemas::draft::{Changes, Draft, Occasion};
 use hookledger_schemas::event::Data;
 use hookledger_store::{AppendError, Entry, Space, StoreError};
+use tokio::time::Instant;
 
 use super::{Answers, Proposal};
 use crate::ingest::{MOST_UNSAVED_EVENTS, SAVE_AFTER_EVENTS};
-use crate::{Error, Gateway, Result, clock};
+use crate::{Error, Gateway, Result, clock, host};
 
 /// A batch that other nodes keep getting ahead of is decided again for this long.
 const CONTENTION_WAIT: Duration = Duration::from_secs(8);
@@ -126,7 +127,7 @@ impl Writer {
         self.note_trouble(&doubt.to_string());
         self.distrust();
         for repeat in 0..REPEATS {
-            std::thread::sleep(REPEAT_PAUSE * repeat as u32);
+            host::pause_thread(REPEAT_PAUSE * repeat as u32);
             match attempt() {
                 Ok(()) => return Ok(()),
                 Err(AppendError::Conflict) => match gateway.ledger.holds(head, entries) {
@@ -189,7 +190,7 @@ fn wait_for_ingest(gateway: &Gateway) -> Result<()> {
             gateway.metrics.append_failures.inc();
             return Err(Error::unavailable("the projections cannot be saved fast enough"));
         }
-        std::thread::sleep(LAG_POLL);
+        host::pause_thread(LAG_POLL);
     }
 }
 

@@ -93,6 +93,9 @@ impl Gateway {
         let searching = move |gateway: &Self| {
             let query = gateway.ledger.query(search)?;
             let outcome = work(gateway, &query);
+            if query.payloads_read() == 0 {
+                return outcome;
+            }
             let recording = gateway.record_reads(query.filter.tenant.clone(), query.payloads_read(), purpose, &by);
             tokio::runtime::Handle::current().block_on(recording).and(outcome)
         };

@@ -1,5 +1,6 @@
 //! Which lanes exist, and waking them. It outlives the tenant actors, so a restarted one finds its lanes here.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -28,7 +29,7 @@ const LARGE_KIB: usize = 256 << 10;
 const LARGE_KIB_PER_TENANT: usize = 128 << 10;
 
 pub(crate) struct Dispatch {
-    desks: Mutex<HashMap<Text, Desk>>,
+    desks: Mutex<BTreeMap<Text, Desk>>,
     /// By target. They outlive a lane, which ends when its queue is empty.
     vitals: Mutex<HashMap<Queue, Arc<Mutex<Vitals>>>>,
     /// Its semaphores are first come, first served, and no tenant can queue for more than its own share.
@@ -46,7 +47,7 @@ pub(super) struct Share {
 
 struct Desk {
     actor: Option<ActorRef<Notice>>,
-    lanes: HashMap<Queue, Arc<Lane>>,
+    lanes: BTreeMap<Queue, Arc<Lane>>,
     share: Arc<Share>,
 }
 
@@ -66,7 +67,7 @@ pub(crate) struct Lane {
 impl Desk {
     fn new() -> Self {
         let share = Share { tries: Semaphore::new(TRIES_PER_TENANT), large_kib: Semaphore::new(LARGE_KIB_PER_TENANT) };
-        Self { actor: None, lanes: HashMap::default(), share: Arc::new(share) }
+        Self { actor: None, lanes: BTreeMap::new(), share: Arc::new(share) }
     }
 
     fn dismiss(&mut self) {
@@ -166,7 +167,7 @@ impl Dispatch {
 
     /// Ends every lane at once, and forgets the circuits: the sending is another node's now, or begins afresh.
     pub fn stand_down(&self) {
-        for (_, mut desk) in self.desks.lock().drain() {
+        for (_, mut desk) in self.desks.lock().extract_if(.., |_, _| true) {
             desk.dismiss();
             // A consumer that waits on a lane is told to go elsewhere.
             desk.lanes.values().for_each(|lane| lane.bell.send_replace(()));

@@ -1,12 +1,13 @@
 //! The lane that routes a tenant's deliveries, in the order that they came.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use hookledger_schemas::Position;
 use hookledger_schemas::command::{Command, Plan};
 use hookledger_schemas::queue::Slot;
 use hookledger_schemas::registry::TenantState;
+use tokio::time::Instant;
 
 use super::dispatch::Lane;
 use super::routes::RouteBook;
@@ -36,6 +37,7 @@ pub(super) async fn run(gateway: &Arc<Gateway>, lane: &Arc<Lane>) -> Result<()> 
         let is_held = tenant.as_ref().is_some_and(|tenant| tenant.entry.withdrawn.is_some());
         if waiting.is_empty() || is_held {
             tokio::select! {
+                biased;
                 _ = bell.changed() => {}
                 () = dispatch.stopping.cancelled() => {}
                 () = tokio::time::sleep(IDLE_TIME) => if dispatch.retire(gateway, lane) { break },

@@ -68,8 +68,9 @@ pub(super) async fn run(gateway: &Arc<Gateway>, lane: &Arc<Lane>) -> Result<()> 
         // Never longer than the idle time, so that a step of the clock or a passing fault is noticed.
         let wait = again_at.map_or(IDLE_TIME, |at| (at - clock::now()).duration().min(IDLE_TIME));
         tokio::select! {
-            Some(first) = sender.trying.next() => sender.collect(first)?,
+            biased;
             Some(jobs) = sender.recording.next() => sender.release(&jobs)?,
+            Some(first) = sender.trying.next() => sender.collect(first)?,
             _ = bell.changed() => {}
             () = dispatch.stopping.cancelled(), if !is_stopping => {}
             () = tokio::time::sleep(wait) => if !is_busy && dispatch.retire(gateway, lane) { return Ok(()) },

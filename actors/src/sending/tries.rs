@@ -1,7 +1,6 @@
 //! One try of one send, from its request to the command that reports it.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use bytes::Bytes;
 use hookledger_outbound::{Category, Hints, Signal};
@@ -13,13 +12,14 @@ use hookledger_schemas::retry::{self, Miss};
 use hookledger_schemas::settings::Target;
 use hookledger_schemas::{Position, Span, Text};
 use tokio::sync::SemaphorePermit;
+use tokio::time::Instant;
 
 use super::dispatch::{Lane, Share};
 use super::kit::{Endpoint, Kit, Message};
 use super::picker::Job;
 use super::vitals::{Clearance, Observation};
 use crate::journal::Urgency;
-use crate::{Gateway, Result, clock, trace};
+use crate::{Gateway, Result, clock, host, trace};
 
 const LARGE_BYTES: u64 = 256 << 10;
 /// A payload this near the log's head is in the page cache of a local store, so reading it does not block.
@@ -185,7 +185,7 @@ impl Exchanged {
 pub(super) async fn exchange(endpoint: &Endpoint, mut request: http::Request<Bytes>) -> Exchanged {
     request.headers_mut().extend(endpoint.auth.clone());
     let began = Instant::now();
-    let answer = endpoint.client.send(request).await;
+    let answer = host::send(&endpoint.client, request).await;
     let took = began.elapsed();
     match answer {
         Ok(response) => {

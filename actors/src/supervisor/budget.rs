@@ -1,7 +1,9 @@
 //! How soon an actor that has ended is started again, and when that is given up.
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use tokio::time::Instant;
 
 use crate::backoff::Backoff;
 

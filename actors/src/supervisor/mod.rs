@@ -7,7 +7,6 @@ mod roles;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
 
 use budget::{Budget, DOWN_RETRY};
 use hookledger_schemas::event::{ActorRestarted, Data};
@@ -17,6 +16,7 @@ use parking_lot::Mutex;
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SpawnErr, SupervisionEvent};
 pub(crate) use roles::Role;
 use serde::Serialize;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use utoipa::ToSchema;
 

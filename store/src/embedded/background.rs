@@ -21,6 +21,26 @@ const SCRUB_STRIDE_BYTES: u64 = 1 << 20;
 /// A scrub rests this many times as long as it worked.
 const SCRUB_REST_FACTOR: u32 = 9;
 
+#[derive(Clone, Copy, Debug)]
+pub enum Chore {
+    /// Writes zeros ahead of the appends.
+    Fill,
+    /// Shows that the last batch was synced.
+    Mark,
+    /// Gives the oldest closed segment its event file.
+    Archive,
+}
+
+impl Chore {
+    pub(super) fn run(self, log: &Log, writer: &Mutex<Writer>) -> Result<(), StoreError> {
+        match self {
+            Self::Fill => log.filler.fill(&log.folder),
+            Self::Mark => writer.lock().prove(u64::MAX),
+            Self::Archive => archive_oldest(log).map(drop),
+        }
+    }
+}
+
 /// Wakes a thread. A ring is kept until it is heard.
 #[derive(Default)]
 pub(super) struct Bell {
@@ -54,7 +74,7 @@ pub(super) fn run_upkeep(log: &Log, writer: &Mutex<Writer>) {
             return;
         }
         // The zeros only save time, and an append reports the same fault if it lasts.
-        if let Err(error) = log.filler.fill(&log.folder) {
+        if let Err(error) = Chore::Fill.run(log, writer) {
             tracing::debug!(%error, "cannot prepare the open segment");
         }
         let head = log.catalog.head();
@@ -63,7 +83,7 @@ pub(super) fn run_upkeep(log: &Log, writer: &Mutex<Writer>) {
             continue;
         }
         watched_head = None;
-        if let Err(error) = writer.lock().prove(u64::MAX) {
+        if let Err(error) = Chore::Mark.run(log, writer) {
             tracing::warn!(%error, "cannot mark the end of the log");
         }
     }

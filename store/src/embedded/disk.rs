@@ -1,20 +1,18 @@
 //! Files and their folder. Every error names its file, and every change passes the fault hook.
 
-use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::fs::TryLockError;
 use std::io::{self, ErrorKind, IoSlice};
 use std::ops::Range;
-use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustix::fs::FallocateFlags;
-use rustix::io::{Errno, pwritev, retry_on_intr};
-
+use super::EmbeddedOptions;
+use super::volume::{Access, FileSystem, Volume, VolumeFile};
 use crate::StoreError;
 
 pub(super) const UNFINISHED_SUFFIX: &str = ".unfinished";
 pub(super) const ZEROS_BYTES: u64 = 64 << 10;
-const PIECE_BYTES: usize = 2 << 20;
+const COPY_BYTES: u64 = 2 << 20;
 static ZEROS: [u8; ZEROS_BYTES as usize] = [0; ZEROS_BYTES as usize];
 
 /// A change to the disk.
@@ -34,18 +32,20 @@ pub type FaultHook = Arc<dyn Fn(Operation, &Path) -> io::Result<()> + Send + Syn
 #[derive(Clone)]
 pub(super) struct Folder {
     path: PathBuf,
+    volume: Arc<dyn Volume>,
     hook: Option<FaultHook>,
     is_writable: bool,
 }
 
 impl Folder {
-    pub fn create(path: &Path, hook: Option<FaultHook>) -> Result<Folder, StoreError> {
-        create_synced(path).map_err(|error| failure("create", path, &error))?;
-        Ok(Folder { path: path.to_owned(), hook, is_writable: true })
+    pub fn create(path: &Path, options: &EmbeddedOptions) -> Result<Folder, StoreError> {
+        let (volume, hook) = (options.volume.clone(), options.fault_hook.clone());
+        volume.create_folder(path).map_err(|error| failure("create", path, &error))?;
+        Ok(Folder { path: path.to_owned(), volume, hook, is_writable: true })
     }
 
     pub fn read_only(path: &Path) -> Folder {
-        Folder { path: path.to_owned(), hook: None, is_writable: false }
+        Folder { path: path.to_owned(), volume: Arc::new(FileSystem), hook: None, is_writable: false }
     }
 
     pub fn path(&self) -> &Path {
@@ -53,12 +53,12 @@ impl Folder {
     }
 
     pub fn names(&self) -> Result<Vec<String>, StoreError> {
-        names_in(&self.path).map_err(|error| failure("list", &self.path, &error))
+        self.volume.names(&self.path).map_err(|error| failure("list", &self.path, &error))
     }
 
     /// Opens a file that must be there.
     pub fn open(&self, name: &str) -> Result<DiskFile, StoreError> {
-        self.open_with(name, &mut OpenOptions::new())
+        self.open_with(name, Access::Write)
     }
 
     pub fn open_if_there(&self, name: &str) -> Result<Option<DiskFile>, StoreError> {
@@ -69,16 +69,16 @@ impl Folder {
     }
 
     pub fn open_or_create(&self, name: &str) -> Result<DiskFile, StoreError> {
-        self.open_with(name, OpenOptions::new().create(true))
+        self.open_with(name, Access::Create)
     }
 
     /// Writes and syncs a file, and only then gives it its name. The caller syncs the folder.
     pub fn put(&self, name: &str, write: impl FnOnce(&DiskFile) -> Result<(), StoreError>) -> Result<(), StoreError> {
         let unfinished = format!("{name}{UNFINISHED_SUFFIX}");
-        let file = self.open_with(&unfinished, OpenOptions::new().create(true).truncate(true))?;
+        let file = self.open_with(&unfinished, Access::Replace)?;
         let outcome = write(&file)
             .and_then(|()| file.sync())
-            .and_then(|()| file.change(Operation::Rename, || fs::rename(&file.path, self.path.join(name))));
+            .and_then(|()| file.change(Operation::Rename, || self.volume.rename(&file.path, &self.path.join(name))));
         if outcome.is_err()
             && let Err(error) = self.remove(&unfinished)
         {
@@ -90,23 +90,23 @@ impl Folder {
     /// The file need not be there. The caller syncs the folder.
     pub fn remove(&self, name: &str) -> Result<(), StoreError> {
         let path = self.path.join(name);
-        change(self.hook.as_ref(), Operation::Remove, &path, || match fs::remove_file(&path) {
+        change(self.hook.as_ref(), Operation::Remove, &path, || match self.volume.remove(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
             outcome => outcome,
         })
     }
 
     pub fn sync(&self) -> Result<(), StoreError> {
-        change(self.hook.as_ref(), Operation::Sync, &self.path, || File::open(&self.path)?.sync_all())
+        change(self.hook.as_ref(), Operation::Sync, &self.path, || self.volume.sync_folder(&self.path))
     }
 
     pub fn damaged(&self, name: &str, detail: impl Into<String>) -> StoreError {
         StoreError::Damaged { file: self.path.join(name), detail: detail.into() }
     }
 
-    fn open_with(&self, name: &str, options: &mut OpenOptions) -> Result<DiskFile, StoreError> {
+    fn open_with(&self, name: &str, access: Access) -> Result<DiskFile, StoreError> {
         let path = self.path.join(name);
-        match options.read(true).write(self.is_writable).mode(0o600).open(&path) {
+        match self.volume.open(&path, if self.is_writable { access } else { Access::Read }) {
             Ok(file) => Ok(DiskFile { file, path, hook: self.hook.clone() }),
             Err(error) if error.kind() == ErrorKind::NotFound => Err(self.damaged(name, "the file is missing")),
             Err(error) => Err(failure("open", &path, &error)),
@@ -116,7 +116,7 @@ impl Folder {
 
 /// The kernel reports a failed write-back once to each open file, so each thread that syncs opens its own.
 pub(super) struct DiskFile {
-    file: File,
+    file: Box<dyn VolumeFile>,
     path: PathBuf,
     hook: Option<FaultHook>,
 }
@@ -127,12 +127,12 @@ impl DiskFile {
     }
 
     pub fn length(&self) -> Result<u64, StoreError> {
-        self.file.metadata().map(|metadata| metadata.len()).map_err(|error| failure("measure", &self.path, &error))
+        self.file.length().map_err(|error| failure("measure", &self.path, &error))
     }
 
     pub fn read(&self, range: Range<u64>) -> Result<Vec<u8>, StoreError> {
         let mut bytes = vec![0; (range.end - range.start) as usize];
-        match self.file.read_exact_at(&mut bytes, range.start) {
+        match self.file.read(range.start, &mut bytes) {
             Ok(()) => Ok(bytes),
             Err(error) if error.kind() == ErrorKind::UnexpectedEof => Err(self.damaged("the file is cut short")),
             Err(error) => Err(failure("read", &self.path, &error)),
@@ -140,35 +140,15 @@ impl DiskFile {
     }
 
     pub fn write(&self, offset: u64, bytes: &[u8]) -> Result<(), StoreError> {
-        self.change(Operation::Write, || self.file.write_all_at(bytes, offset))
+        self.write_vectored(offset, &mut [IoSlice::new(bytes)])
     }
 
     pub fn copy_to(&self, copy: &DiskFile) -> Result<(), StoreError> {
-        pieces(0..self.length()?, PIECE_BYTES as u64).try_for_each(|piece| copy.write(piece.start, &self.read(piece)?))
+        pieces(0..self.length()?, COPY_BYTES).try_for_each(|piece| copy.write(piece.start, &self.read(piece)?))
     }
 
-    pub fn write_vectored(&self, mut offset: u64, mut slices: &mut [IoSlice<'_>]) -> Result<(), StoreError> {
-        self.change(Operation::Write, || {
-            while !slices.is_empty() {
-                let written = match slices.iter().position(|slice| slice.len() > PIECE_BYTES) {
-                    Some(0) => self.write_ahead_of_sync(offset, &slices[0][..PIECE_BYTES])?,
-                    large => retry_on_intr(|| pwritev(&self.file, &slices[..large.unwrap_or(slices.len())], offset))?,
-                };
-                if written == 0 {
-                    return Err(ErrorKind::WriteZero.into());
-                }
-                offset += written as u64;
-                IoSlice::advance_slices(&mut slices, written);
-            }
-            Ok(())
-        })
-    }
-
-    /// Has the disk start on one piece of a large part while the next is copied. Every other append waits for both.
-    fn write_ahead_of_sync(&self, offset: u64, piece: &[u8]) -> io::Result<usize> {
-        self.file.write_all_at(piece, offset)?;
-        self.release_cache(offset);
-        Ok(piece.len())
+    pub fn write_vectored(&self, offset: u64, slices: &mut [IoSlice<'_>]) -> Result<(), StoreError> {
+        self.change(Operation::Write, || self.file.write(offset, slices))
     }
 
     pub fn write_zeros(&self, range: Range<u64>) -> Result<(), StoreError> {
@@ -178,37 +158,29 @@ impl DiskFile {
 
     /// Takes disk space for a range that holds no data.
     pub fn allocate(&self, range: Range<u64>) -> Result<(), StoreError> {
-        let allocate =
-            || rustix::fs::fallocate(&self.file, FallocateFlags::empty(), range.start, range.end - range.start);
-        let supported = self.change(Operation::Allocate, || match retry_on_intr(allocate) {
-            Err(Errno::OPNOTSUPP) => Ok(false),
-            outcome => Ok(outcome.map(|()| true)?),
-        })?;
+        let supported = self.change(Operation::Allocate, || self.file.allocate(range.clone()))?;
         if supported { Ok(()) } else { self.write_zeros(range) }
     }
 
     pub fn truncate(&self, length: u64) -> Result<(), StoreError> {
-        self.change(Operation::Truncate, || self.file.set_len(length))
+        self.change(Operation::Truncate, || self.file.truncate(length))
     }
 
     pub fn sync(&self) -> Result<(), StoreError> {
-        self.change(Operation::Sync, || self.file.sync_data())
+        self.change(Operation::Sync, || self.file.sync())
     }
 
-    /// Lets the kernel reuse the cached pages from `offset` on, and starts writing back the dirty ones. It is only advice.
-    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
     pub fn release_cache(&self, offset: u64) {
-        #[cfg(target_os = "linux")]
-        let _ = rustix::fs::fadvise(&self.file, offset, None, rustix::fs::Advice::DontNeed);
+        self.file.release_cache(offset);
     }
 
     /// False when someone else holds the lock.
     pub fn try_lock(&self) -> Result<bool, StoreError> {
-        self.was_locked(self.file.try_lock())
+        self.was_locked(self.file.try_lock(false))
     }
 
     pub fn try_lock_shared(&self) -> Result<bool, StoreError> {
-        self.was_locked(self.file.try_lock_shared())
+        self.was_locked(self.file.try_lock(true))
     }
 
     fn was_locked(&self, outcome: Result<(), TryLockError>) -> Result<bool, StoreError> {
@@ -238,10 +210,6 @@ pub(super) fn pieces(range: Range<u64>, size: u64) -> impl DoubleEndedIterator<I
     (0..count).map(move |index| range.start + index * size..range.end.min(range.start + (index + 1) * size))
 }
 
-pub(super) fn names_in(folder: &Path) -> io::Result<Vec<String>> {
-    fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
-}
-
 fn change<T>(
     hook: Option<&FaultHook>,
     operation: Operation,
@@ -266,12 +234,4 @@ fn failure(action: &'static str, path: &Path, error: &io::Error) -> StoreError {
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded => StoreError::Full(path.to_owned()),
         _ => StoreError::Io { action, file: path.to_owned(), cause: error.to_string() },
     }
-}
-
-/// Makes a folder and its missing parents, each durable in the one above.
-fn create_synced(path: &Path) -> io::Result<()> {
-    let path = std::path::absolute(path)?;
-    let missing = path.ancestors().take_while(|folder| !folder.exists()).count();
-    DirBuilder::new().recursive(true).mode(0o700).create(&path)?;
-    path.ancestors().skip(1).take(missing).try_for_each(|parent| File::open(parent)?.sync_all())
 }

@@ -25,6 +25,7 @@ mod snapshot;
 mod strays;
 mod survey;
 mod tail;
+mod volume;
 mod writer;
 
 use std::io::ErrorKind;
@@ -37,6 +38,7 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 
 use self::background::Bell;
+pub use self::background::Chore;
 use self::catalog::Catalog;
 use self::checkpoints::CheckpointFile;
 use self::disk::Folder;
@@ -49,6 +51,8 @@ use self::reserve::Reserve;
 pub use self::salvage::RepairOptions;
 pub use self::snapshot::EmbeddedSnapshot;
 pub use self::tail::TornTail;
+use self::volume::FileSystem;
+pub use self::volume::{Access, Volume, VolumeFile};
 use self::writer::Writer;
 use crate::{AppendError, Entry, KeyId, Part, PartId, Record, Space, Store, StoreError, StoredCheckpoint};
 
@@ -65,11 +69,21 @@ pub struct EmbeddedOptions {
     pub verify_bytes: u64,
     /// Lets tests fail or watch the disk.
     pub fault_hook: Option<FaultHook>,
+    pub volume: Arc<dyn Volume>,
+    /// Without them the caller chooses when each [`Chore`] is done.
+    pub has_threads: bool,
 }
 
 impl Default for EmbeddedOptions {
     fn default() -> Self {
-        EmbeddedOptions { segment_bytes: 64 << 20, reserve_bytes: 16 << 20, verify_bytes: 64 << 20, fault_hook: None }
+        EmbeddedOptions {
+            segment_bytes: 64 << 20,
+            reserve_bytes: 16 << 20,
+            verify_bytes: 64 << 20,
+            fault_hook: None,
+            volume: Arc::new(FileSystem),
+            has_threads: true,
+        }
     }
 }
 
@@ -131,7 +145,7 @@ fn check_not_under_repair(folder: &Folder) -> Result<(), StoreError> {
 impl EmbeddedStore {
     /// Whether there is a log in the folder, even a damaged one. A folder that cannot be listed may hold one.
     pub fn exists(log_dir: &Path) -> bool {
-        match disk::names_in(log_dir) {
+        match FileSystem.names(log_dir) {
             Ok(names) => names.iter().any(|name| manifest::is_log_file(name)),
             Err(error) => !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory),
         }
@@ -139,7 +153,7 @@ impl EmbeddedStore {
 
     /// Opens the log, or creates it, and locks it against other processes.
     pub fn open(log_dir: &Path, options: EmbeddedOptions) -> Result<(EmbeddedStore, Recovery), StoreError> {
-        let folder = Folder::create(log_dir, options.fault_hook.clone())?;
+        let folder = Folder::create(log_dir, &options)?;
         check_not_under_repair(&folder)?;
         Self::open_in(folder, &options)
     }
@@ -184,10 +198,17 @@ impl EmbeddedStore {
             threads: Mutex::default(),
             changing: RwLock::default(),
         };
-        let writer = store.writer.clone();
-        store.spawn("log-upkeep", move |log| background::run_upkeep(log, &writer))?;
-        store.spawn("log-archiver", background::run_archiver)?;
+        if options.has_threads {
+            let writer = store.writer.clone();
+            store.spawn("log-upkeep", move |log| background::run_upkeep(log, &writer))?;
+            store.spawn("log-archiver", background::run_archiver)?;
+        }
         Ok((store, Recovery { torn_tail }))
+    }
+
+    pub fn do_chore(&self, chore: Chore) -> Result<(), StoreError> {
+        self.log.check_open()?;
+        chore.run(&self.log, &self.writer)
     }
 
     fn spawn(&self, name: &str, run: impl FnOnce(&Log) + Send + 'static) -> Result<(), StoreError> {

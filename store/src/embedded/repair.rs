@@ -15,7 +15,7 @@ impl EmbeddedStore {
         options: EmbeddedOptions,
         repair: &RepairOptions<'_>,
     ) -> Result<(EmbeddedStore, Recovery), StoreError> {
-        let folder = Folder::create(log_dir, options.fault_hook.clone())?;
+        let folder = Folder::create(log_dir, &options)?;
         salvage::salvage(&folder, repair)?;
         Self::open_in(folder, &options)
     }

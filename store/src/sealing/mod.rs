@@ -19,9 +19,23 @@ pub fn sha256(bytes: &[u8]) -> [u8; 32] {
     hash(&[bytes])
 }
 
+#[cfg(feature = "simulation")]
+thread_local! {
+    /// Takes the generator's place on this thread, so that a seed decides every key and salt.
+    pub static SIMULATED_RANDOM: std::cell::Cell<Option<Fill>> = const { std::cell::Cell::new(None) };
+}
+
+#[cfg(feature = "simulation")]
+type Fill = fn(&mut [u8]);
+
 /// Bytes from this thread's cryptographic generator, which the system seeds.
 pub fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
+    #[cfg(feature = "simulation")]
+    if let Some(fill) = SIMULATED_RANDOM.get() {
+        fill(&mut bytes);
+        return bytes;
+    }
     rand::fill(&mut bytes[..]);
     bytes
 }
