@@ -8,6 +8,7 @@ mod erasing;
 mod forwarding;
 mod keys;
 mod layers;
+mod manual;
 mod mcp;
 mod migrating;
 mod nodes;

@@ -21,7 +21,7 @@ const TABLES: [(&str, &[&str]); 14] = [
     ("targets.a.auth.", &["targets.md"]),
     ("targets.a.auth.oauth.", &["targets.md"]),
     ("routes.a.", &["routes.md"]),
-    ("routes.a.match.", &["routes.md"]),
+    ("routes.a.targets = 'a'\nroutes.a.match.", &["routes.md"]),
     ("tenants.a.", &["access.md"]),
     ("tenants.a.quotas.", &["access.md"]),
     ("retention.", &["erasure.md"]),
@@ -83,7 +83,8 @@ fn every_route_is_listed_and_no_page_names_another() {
     let real: BTreeSet<_> =
         paths.flat_map(|(path, item)| item.as_object().unwrap().keys().map(|method| route(method, path))).collect();
     assert_none("not in api.md", real.difference(&routes_in(page("api.md"))));
-    for page in PAGES.iter() {
+    // The catalog speaks of the providers' own APIs.
+    for page in PAGES.iter().filter(|page| page.name != "catalog.md") {
         let invented = routes_in(page).into_iter().filter(|route| route.contains("/v1/") && !real.contains(route));
         assert_none(&format!("in {} and not in the API", page.name), invented);
     }

@@ -16,6 +16,7 @@ const NOT_RUN: &[(&str, &str, &str)] = &[
     ("README.md", "cargo install", "it builds a release"),
     ("README.md", "cargo test", "it runs this test"),
     ("deploying.md", "cargo install", "it builds a release"),
+    ("deploying.md", "sha256sum", "it needs a release archive, and installs on the machine"),
     ("deploying.md", "docker ", "it needs a Docker daemon and the registries"),
     ("deploying.md", "systemctl", "it changes the machine, and needs systemd as its init"),
     ("kurrentdb.md", "kurrentdb://", "it needs a KurrentDB cluster and a bucket at Amazon"),

@@ -4,9 +4,9 @@ set -Eeuo pipefail
 shopt -s inherit_errexit
 trap 'echo "failed: $BASH_COMMAND" >&2; tail -n 20 ~/*.log >&2' ERR
 
-mkdir ~/work ~/backups
+mkdir ~/work ~/backups ~/temporary
 cd ~/work
-export HOOKLEDGER_DRAIN_DELAY=0s PGHOST=127.0.0.1 PGUSER=postgres
+export TMPDIR=~/temporary HOOKLEDGER_DRAIN_DELAY=0s PGHOST=127.0.0.1 PGUSER=postgres
 
 eventually() {
     local deadline=$((SECONDS + 90))
@@ -28,6 +28,7 @@ hookledger() {
             ;;
         listen) in_a_terminal "$@" && eventually grep --quiet "Listening to" ~/listen.log ;;
         tail) in_a_terminal "$@" && eventually grep --quiet "Following the log" ~/tail.log ;;
+        demo) in_a_terminal "$@" && eventually grep --quiet /auth/setup ~/demo.log ;;
         *) "$BINARY" "$@" ;;
     esac
 }
