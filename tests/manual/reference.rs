@@ -101,8 +101,12 @@ fn every_setting_is_listed() {
         // The refusal of an unknown key lists the known ones.
         let refusal = run(&Gateway::embedded(&format!("{table}unheard_of = \"a\"")), &["check"]).stderr;
         let refusal = String::from_utf8(refusal).unwrap();
-        let (_, known) = refusal.split_once("expected").unwrap_or_else(|| panic!("{table}: {refusal}"));
-        assert_named(pages, known.split('`').skip(1).step_by(2));
+        let known = ["expected one of ", "expected ", "the keys are "].iter().find_map(|lead| refusal.split_once(lead));
+        let (_, known) = known.unwrap_or_else(|| panic!("{table}: {refusal}"));
+        assert_named(
+            pages,
+            known.split_whitespace().map(|key| key.trim_matches(['`', ','])).filter(|key| *key != "or"),
+        );
     }
 }
 
