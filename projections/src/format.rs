@@ -2,7 +2,7 @@
 //! misread. The version is therefore a hash of every definition that decides the shape, and a test keeps it so.
 
 /// Projections of any other version are folded again.
-pub(crate) const FORMAT_VERSION: u32 = 0x5740_b9e6;
+pub(crate) const FORMAT_VERSION: u32 = 0x31c0_cb80;
 
 #[cfg(test)]
 mod tests {

@@ -27,6 +27,8 @@ pub struct Keeping {
     pub holds_version: Position,
     /// Forward jumps that nobody has confirmed, oldest first.
     pub jumps: Vec<ClockJump>,
+    /// Where in the log the clock was set back. Whatever came before had been received by then, whichever time it has.
+    setbacks: Vec<(Position, ClockJump)>,
     /// Deleting a tenant or a source changes nothing for the payloads that it leaves.
     pub deleted_tenants: OrdMap<Text, Retention>,
     /// By former owner and name, since the name may pass to another tenant.
@@ -132,7 +134,26 @@ impl Keeping {
         )
     }
 
-    pub(crate) fn note_jump(&mut self, jump: ClockJump) {
+    /// The position before which everything was received before `cutoff`, going by the clock's setbacks. One counts only
+    /// until the clock is back where it came from: it may have been the mistake, or another node's.
+    pub fn set_back_before(&self, cutoff: Time, now: Time) -> Option<Position> {
+        let counts = |setback: &ClockJump| setback.to < cutoff && setback.from - now > CLOCK_SKEW;
+        self.setbacks.iter().rfind(|(_, setback)| counts(setback)).map(|(position, _)| *position)
+    }
+
+    fn note_setback(&mut self, position: Position, jump: ClockJump) {
+        if jump.from < jump.to {
+            // Time that was jumped has not passed since any setback.
+            return self.setbacks.iter_mut().for_each(|(_, setback)| setback.to = setback.to + (jump.to - jump.from));
+        }
+        self.setbacks.push((position, jump));
+        if self.setbacks.len() > JUMPS {
+            self.setbacks.remove(0);
+        }
+    }
+
+    pub(crate) fn note_jump(&mut self, position: Position, jump: ClockJump) {
+        self.note_setback(position, jump);
         // A clock that comes back takes back what it had skipped.
         let reached = jump.from.min(jump.to);
         self.jumps.retain(|earlier| earlier.from < reached);
@@ -175,7 +196,9 @@ impl Registry {
     }
 
     pub fn has_expired(&self, delivery: &Delivery, now: Time) -> bool {
-        Shelf::of(delivery).and_then(|shelf| self.cutoff(shelf, now)).is_some_and(|cutoff| delivery.id.time() < cutoff)
+        Shelf::of(delivery).and_then(|shelf| self.cutoff(shelf, now)).is_some_and(|cutoff| {
+            delivery.id.time() < cutoff || Some(delivery.position()) < self.keeping.set_back_before(cutoff, now)
+        })
     }
 
     /// None when everything is kept for ever.
@@ -191,10 +214,13 @@ impl Registry {
     /// The jump to put on record, if the clock reads `now` where `expected` was due.
     pub fn clock_jump(&self, expected: Time, now: Time) -> Option<ClockJump> {
         if let Some(last) = self.keeping.jumps.last().filter(|last| last.to - now > CLOCK_SKEW) {
-            return Some(ClockJump { from: last.to, to: now });
+            return Some(ClockJump { from: last.to.max(expected), to: now });
         }
         let unrecorded_from = self.keeping.jumps.last().map_or(expected, |last| last.to.max(expected));
         let most = self.shortest_lifetime().map_or(ALWAYS_RECORDED, believed).min(ALWAYS_RECORDED);
+        if expected - now > most {
+            return Some(ClockJump { from: expected, to: now });
+        }
         (now - unrecorded_from > most).then_some(ClockJump { from: unrecorded_from, to: now })
     }
 }
@@ -234,7 +260,7 @@ mod tests {
     #[test]
     fn time_that_was_jumped_does_not_count_and_time_after_it_does() {
         let (mut keeping, month) = (Keeping::default(), Span::days(30));
-        keeping.note_jump(ClockJump { from: day(100), to: day(500) });
+        keeping.note_jump(1, ClockJump { from: day(100), to: day(500) });
         for (now, cutoff) in [(500, 70), (510, 80), (529, 99), (530, 500), (600, 570)] {
             assert_eq!(keeping.cutoff(month, day(now)), day(cutoff), "day {now}");
         }
@@ -247,18 +273,33 @@ mod tests {
         registry.keeping.deployment = level("30d", "");
         assert_eq!(registry.clock_jump(day(100), day(103)), None);
         let forward = registry.clock_jump(day(100), day(500)).unwrap();
-        registry.keeping.note_jump(forward);
+        registry.keeping.note_jump(1, forward);
         assert_eq!(registry.clock_jump(day(100), day(500)), None, "it is on record already");
         let back = registry.clock_jump(day(500), day(101)).unwrap();
-        registry.keeping.note_jump(back);
+        registry.keeping.note_jump(2, back);
         assert_eq!(registry.keeping.cutoff(Span::days(30), day(101)), day(71));
         assert_eq!(registry.clock_jump(day(101), day(101)), None);
     }
 
     #[test]
+    fn what_came_before_a_setback_counts_from_it_unless_that_is_undone() {
+        let mut registry = Registry::default();
+        registry.keeping.deployment = level("30d", "");
+        assert_eq!(registry.clock_jump(day(103), day(100)), None);
+        let back = registry.clock_jump(day(500), day(100)).unwrap();
+        let keeping = &mut registry.keeping;
+        keeping.note_jump(9, back);
+        let on = |keeping: &Keeping, today: u64| keeping.set_back_before(day(today - 30), day(today));
+        assert_eq!([130, 131, 499, 500].map(|today| on(keeping, today)), [None, Some(9), Some(9), None]);
+        keeping.note_jump(12, ClockJump { from: day(101), to: day(301) });
+        assert_eq!([330, 331].map(|today| on(keeping, today)), [None, Some(9)]);
+    }
+
+    #[test]
     fn old_jumps_are_merged_and_still_count() {
         let (mut keeping, count) = (Keeping::default(), JUMPS as u64 + 10);
-        (0..count).for_each(|at| keeping.note_jump(ClockJump { from: day(1000 + 10 * at), to: day(1009 + 10 * at) }));
+        (0..count)
+            .for_each(|at| keeping.note_jump(1, ClockJump { from: day(1000 + 10 * at), to: day(1009 + 10 * at) }));
         assert_eq!(keeping.jumps.len(), JUMPS);
         assert_eq!(keeping.jumps.iter().map(|jump| (jump.to - jump.from).0).sum::<u64>(), Span::days(9 * count).0);
     }

@@ -95,27 +95,46 @@ fn a_lifetime_that_could_be_misread_stops_the_start() {
     }
 }
 
+fn with_clock(config: &str, offset: &str) -> Gateway {
+    let library = format!("/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", std::env::consts::ARCH);
+    let gateway = Gateway::new(config).with_env("LD_PRELOAD", &library).with_env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
+    set_clock(&gateway, offset);
+    let file = gateway.path("offset");
+    gateway.with_env("FAKETIME_TIMESTAMP_FILE", file.to_str().unwrap()).with_env("FAKETIME_CACHE_DURATION", "1")
+}
+
+fn set_clock(gateway: &Gateway, offset: &str) {
+    std::fs::write(gateway.path("offset.new"), offset).unwrap();
+    std::fs::rename(gateway.path("offset.new"), gateway.path("offset")).unwrap();
+}
+
+#[test]
+#[ignore = "needs libfaketime"]
+fn what_came_while_the_clock_was_ahead_expires_by_the_right_time() {
+    let mut gateway = with_clock("retention = '30d'", "+400d").started();
+    let id = gateway.deliver("github", "push", "{}");
+    gateway.settled(&id);
+    gateway.stop();
+    set_clock(&gateway, "+0d");
+    gateway.start();
+    gateway.first_event("ClockJumped");
+    assert!(!gateway.is_erased(&id));
+    assert!(gateway.reload("retention = '100ms'"));
+    wait_for("it to expire", || gateway.is_erased(&id));
+}
+
 #[test]
 #[ignore = "needs libfaketime"]
 fn a_clock_that_jumps_erases_nothing_until_it_is_confirmed() {
     let config = "retention = \"30d\"\n[sources.brief]\nprovider = \"github\"\nsecret = { env = \"SECRET\" }\nretention = \"100ms\"";
-    let library = format!("/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", std::env::consts::ARCH);
     for is_running in [true, false] {
-        let mut gateway =
-            Gateway::new(config).with_env("LD_PRELOAD", &library).with_env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
-        let offset = gateway.path("offset");
-        gateway = gateway
-            .with_env("FAKETIME_TIMESTAMP_FILE", offset.to_str().unwrap())
-            .with_env("FAKETIME_CACHE_DURATION", "1");
-        std::fs::write(&offset, "+0d").unwrap();
-        gateway.start();
+        let mut gateway = with_clock(config, "+0d").started();
         let id = gateway.deliver("github", "push", "{}");
         gateway.settled(&id);
         if !is_running {
             gateway.stop();
         }
-        std::fs::write(offset.with_extension("new"), "+400d").unwrap();
-        std::fs::rename(offset.with_extension("new"), &offset).unwrap();
+        set_clock(&gateway, "+400d");
         if !is_running {
             gateway.start();
         }

@@ -60,9 +60,13 @@ impl Gateway {
         let (mut due, mut examined) = (Vec::new(), 0);
         while let Some(label) = pass.shelves.first() {
             let cutoff = Shelf::labelled(label).and_then(|shelf| registry.cutoff(shelf, now));
-            if let Some(old_enough) = cutoff.and_then(|cutoff| projections.positions_during(&(Time(0)..=cutoff))) {
+            let last_old_enough = |cutoff: Time| {
+                let by_its_time = projections.positions_during(&(Time(0)..=cutoff)).map(|during| *during.end());
+                by_its_time.max(registry.keeping.set_back_before(cutoff, now))
+            };
+            if let Some(last) = cutoff.and_then(last_old_enough) {
                 let shelf = vec![vec![Term::new(Field::Shelf, label)]];
-                for position in projections.positions(shelf, pass.after + 1..=*old_enough.end(), Order::OldestFirst)? {
+                for position in projections.positions(shelf, pass.after + 1..=last, Order::OldestFirst)? {
                     pass.after = position?;
                     if pass.held.contains(pass.after) {
                         continue;

@@ -122,7 +122,7 @@ impl Registry {
                 self.keeping.holds_version = event.position;
             }
             Data::RetentionSet(retention) => self.keeping.deployment = *retention,
-            Data::ClockJumped(jump) => self.keeping.note_jump(*jump),
+            Data::ClockJumped(jump) => self.keeping.note_jump(event.position, *jump),
             Data::ClockConfirmed(_) => self.keeping.jumps.clear(),
             Data::KeyringRotated(rotated) => self.keyring.rotate(rotated),
             Data::KeyringVersionRetired(retired) => self.keyring.retire(retired),
