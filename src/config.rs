@@ -14,7 +14,7 @@ use hookledger_schemas::settings::{
     AUTO_PROVIDER, App, BUILT_IN_SOURCES, Confidential, Invalid, Retention, Route, Several, Source, Target, TargetKind,
     Tenant, check_name,
 };
-use hookledger_schemas::{DEFAULT_TENANT, Span, check_declarations};
+use hookledger_schemas::{DEFAULT_ENVIRONMENT, DEFAULT_TENANT, Span, check_declarations};
 use ipnet::IpNet;
 use secrecy::SecretString;
 use serde::Deserialize;
@@ -25,7 +25,6 @@ use self::mistakes::read_text;
 use crate::auth::settings::{SignIn, WrittenGitHub, WrittenOidc};
 
 pub const DEFAULT_FILE: &str = "hookledger.toml";
-const DEFAULT_ENVIRONMENT: &str = "prod";
 
 #[derive(Clone, clap::Args)]
 pub struct ConfigArgument {

@@ -34,3 +34,4 @@ pub use units::{Rate, Size, Span};
 
 /// The tenant that always exists.
 pub const DEFAULT_TENANT: &str = "default";
+pub const DEFAULT_ENVIRONMENT: &str = "prod";

@@ -38,6 +38,19 @@ fn fields_are_an_object_or_a_body_with_headers() {
 
 #[test]
 #[ignore = "needs redis-server"]
+fn a_ledger_of_another_environment_takes_no_entries_from_production() {
+    let redis = Redis::<STREAM>::start();
+    redis.publish(&numbered(0..3));
+    let mut staging = gateway_for(&redis, "");
+    staging.write_config(&format!("environment = 'staging'\n{}", config(&redis, "")));
+    staging.start();
+    assert_eq!(staging.job_bodies(3), numbered(0..3));
+    staging.stop();
+    assert_eq!(reading(&redis, "").job_bodies(3), numbered(0..3));
+}
+
+#[test]
+#[ignore = "needs redis-server"]
 fn a_stream_made_again_is_new_and_a_lost_group_is_not() {
     let redis = Redis::<STREAM>::start();
     redis.run("XADD jobs 1-1 body same");

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hookledger_brokers::{Item, Limits, Patience, Reader};
-use hookledger_schemas::Text;
 use hookledger_schemas::command::Declined;
 use hookledger_schemas::registry::Entry;
 use hookledger_schemas::settings::{Quota, Source};
+use hookledger_schemas::{DEFAULT_ENVIRONMENT, Text};
 use tokio_util::sync::CancellationToken;
 
 use super::QueueStatus;
@@ -50,7 +50,12 @@ pub(super) async fn run(gateway: &Arc<Gateway>, id: &Text, entry: &Arc<Entry<Sou
 async fn connect(storer: &Storer) -> Result<Reader, Ended> {
     let (entry, settings) = (storer.entry.clone(), &storer.entry.settings);
     let credentials = storer.gateway.blocking(move |gateway| gateway.credentials(&entry)).await.map_err(ended)?;
-    let feed = settings.feed(&storer.id).map_err(ended)?;
+    // In one group, a staging ledger would take a share of production's messages.
+    let name = match storer.gateway.ledger.identity.environment.as_str() {
+        DEFAULT_ENVIRONMENT => storer.id.to_string(),
+        other => format!("{}-{other}", storer.id),
+    };
+    let feed = settings.feed(&name).map_err(ended)?;
     let access = access_of(feed.broker(), &credentials).map_err(ended)?;
     let limits = Limits { max_body: settings.max_body(), redeliver_after: settings.redeliver_after().duration() };
     Reader::connect(&feed, &access, limits).await.map_err(ended)
