@@ -66,7 +66,7 @@ impl Ledger {
             Some(Data::LedgerCreated(identity)) => identity,
             Some(_) => return Err(OpenError::NoIdentity),
             None => LedgerCreated {
-                ledger: uuid::Uuid::now_v7(),
+                ledger: crate::host::fresh_id(),
                 environment: environment.ok_or(OpenError::NoIdentity)?.into(),
             },
         };
@@ -88,6 +88,9 @@ impl Ledger {
         let ledger = Self { identity, projections, once_reached, scratch, store, sealer };
         ledger.fold_backlog(progress)?;
         ledger.check_keyring()?;
+        if ledger.projections.head() == 1 {
+            ledger.keep_first_checkpoint()?;
+        }
         Ok(ledger)
     }
 

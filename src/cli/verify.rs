@@ -156,6 +156,12 @@ fn ledger(folders: &Folders, pinned: Option<PublicKey>, checkpoints: &[PathBuf])
     if folders.is_embedded() && folders.data.join(MANIFEST_FILE).exists() {
         Manifest::read(&folders.data)?.check(&report.coverage)?;
     }
+    // A first start signs the first event before it appends another.
+    if report.coverage.checkpoints == 0 && report.coverage.events > 1 {
+        let cause = "its checkpoints have been deleted, so nothing vouches for any event. Give one that was kept \
+                     elsewhere with --checkpoint, or let `hookledger repair` record the loss";
+        return Err(Fault::within(1, report.coverage.events, cause).into());
+    }
     let mut lines = describe("ledger", &report.coverage);
     let bytes = indicatif::DecimalBytes(report.payload_bytes);
     lines.push(format!("Payloads: {} checked ({bytes}), {} erased on record.", report.payloads, report.erased));

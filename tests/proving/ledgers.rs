@@ -129,7 +129,7 @@ fn changed_events_are_placed_between_stored_checkpoints_or_exactly() {
         (&|log| log.edit(4, "\"position\"", "\"pos"), json!([5, 5])),
         (&|log| log.entries.swap(2, 5), json!([3, 3])),
         (&|log| drop(log.entries.pop()), json!([events, events])),
-        (&|log| log.checkpoints[0].size -= 1, json!([null, null])),
+        (&|log| log.checkpoints[1].size -= 1, json!([null, null])),
     ];
     for (forge, range) in cases {
         let mut forged = honest.clone();
@@ -137,8 +137,22 @@ fn changed_events_are_placed_between_stored_checkpoints_or_exactly() {
         forged.plant(&gateway);
         assert_eq!(fault(&gateway).0, range);
     }
+}
+
+#[test]
+fn a_ledger_is_signed_from_its_start_and_fails_once_its_checkpoints_are_deleted() {
+    let mut gateway = Gateway::embedded("").started();
+    gateway.kill();
+    let honest = Contents::of(&gateway);
+    assert_eq!(honest.checkpoints[0].size, 1);
+    command(&gateway, "verify", 0);
+
+    save(&gateway, "kept", &honest.checkpoints[0].note);
     Contents { checkpoints: Vec::new(), ..honest }.plant(&gateway);
-    command(&gateway, "verify", 0).prints(&format!("No checkpoint covers the last {events} events"));
+    command(&gateway, "verify", 1).says("its checkpoints have been deleted");
+    command(&gateway, "verify --checkpoint kept", 0).prints("No checkpoint covers the last");
+    assert_eq!(command(&gateway, "repair --json", 0).json()["repaired"]["checkpoints_lost_from"], 1);
+    command(&gateway, "verify", 0).prints("LedgerRepaired");
 }
 
 #[test]

@@ -56,6 +56,18 @@ impl Notary {
     }
 }
 
+impl Ledger {
+    /// Signs the log if it has no checkpoint. Every ledger thus has one, and `verify` can tell that all were deleted.
+    pub(crate) fn keep_first_checkpoint(&self) -> Result<()> {
+        if newest_checkpoint(&*self.store)?.is_none() {
+            let (key, tree) = (signing_key(&self.sealer, self.identity.ledger), self.projections.tree());
+            let note = key.sign(Checkpoint { size: tree.size(), root: tree.root() }).into();
+            self.store.add_checkpoint(&StoredCheckpoint { size: tree.size(), note })?;
+        }
+        Ok(())
+    }
+}
+
 impl Gateway {
     pub fn checkpoint_key(&self) -> &PublicKey {
         self.notary.key.public()

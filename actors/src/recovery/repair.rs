@@ -29,7 +29,7 @@ use super::{
     Change, LOG_FOLDER, LostDeliveries, PROJECTIONS_FOLDER, Progress, RecoveryError, Result, identity_of,
     remove_folder, rename,
 };
-use crate::evidence::first_contradicted_checkpoint;
+use crate::evidence::{first_contradicted_checkpoint, newest_checkpoint};
 use crate::{Error, Ledger, clock};
 
 /// The old projections stay in place until the loss is on record, so that a second try finds them too.
@@ -101,6 +101,7 @@ impl Repair<'_> {
             }
         }
         ledger.put_on_record(Data::LedgerRepaired(record.clone()), BY)?;
+        ledger.keep_first_checkpoint()?;
         ledger.save()?;
 
         let (position, paused) = (ledger.projections.head(), ledger.projections.registry().is_paused);
@@ -170,6 +171,7 @@ impl Repair<'_> {
         // The key that signs checkpoints comes from the digest key.
         let from = if digest_key_replaced { Some(1) } else { first_contradicted_checkpoint(store)? };
         from.map(|size| store.set_checkpoints_aside(size)).transpose()?;
+        let from = if store.head()? > 1 && newest_checkpoint(store)?.is_none() { from.or(Some(1)) } else { from };
         if !lost.is_empty() {
             store.set_keys_aside(&lost)?;
         }
