@@ -87,13 +87,6 @@ impl Folders {
         if !self.has_log() {
             ensure!(!has_begun && !self.keys.join(KEYRING_FILE).exists(), missing_ledger());
         }
-        let mark = self.log().join(MOVED_FILE);
-        ensure!(
-            !self.is_embedded() || !mark.exists(),
-            "the ledger in {data} has been migrated: give its new --store or --data. To go back to this copy, without \
-             what the new one has received, delete {}",
-            mark.display()
-        );
         let (store, torn_tail, lock) = match stores::open(self.store.as_deref(), self.sealed.as_deref())? {
             Some(store) => (store, None, Some(self.lock_data()?)),
             None => {
@@ -101,6 +94,7 @@ impl Folders {
                 (store, torn_tail, None)
             }
         };
+        self.check_not_moved(&*store)?;
         if store.head()? == 0 {
             ensure!(!has_begun, missing_ledger());
             self.make_keys()?;
@@ -160,11 +154,27 @@ impl Folders {
         })
     }
 
-    /// Only an embedded log has a place for the mark.
-    pub fn mark_as_moved(&self, is_moved: bool) -> anyhow::Result<()> {
+    /// Going on with a ledger that has been migrated would fork it, and copying it would pass it off as current.
+    pub fn check_not_moved(&self, store: &dyn Store) -> anyhow::Result<()> {
+        let file = self.log().join(MOVED_FILE);
+        let way_back = match store.sharing() {
+            Some(shared) => shared.moved_mark()?,
+            None => file.exists().then(|| format!("delete {}", file.display())),
+        };
+        let Some(way_back) = way_back else { return Ok(()) };
+        anyhow::bail!(
+            "the ledger in {} has been migrated: give its new --store or --data. To go back to this copy, without \
+             what the new one has received, {way_back}",
+            self.log_place()
+        )
+    }
+
+    pub fn mark_as_moved(&self, store: &dyn Store, is_moved: bool) -> anyhow::Result<()> {
+        if let Some(shared) = store.sharing() {
+            return Ok(shared.set_moved(is_moved)?);
+        }
         let mark = self.log().join(MOVED_FILE);
         match is_moved {
-            _ if !self.is_embedded() => Ok(()),
             true => write_unless_there(&mark, "This ledger has been migrated to another store."),
             false if mark.exists() => {
                 std::fs::remove_file(&mark).with_context(|| format!("cannot delete {}", mark.display()))
@@ -193,6 +203,8 @@ impl Folders {
     fn make_keys(&self) -> anyhow::Result<()> {
         let is_given = |variable| std::env::var_os(variable).is_some();
         if is_given(KEYRING_VARIABLE) && is_given(TOKEN_VARIABLE) {
+            // The ledger's id is all that it will hold, so a machine where it cannot be made does without.
+            drop(make_folder(&self.keys));
             return Ok(());
         }
         make_folder(&self.keys)?;

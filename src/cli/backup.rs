@@ -34,6 +34,7 @@ pub async fn run(Options { destination, folders, format }: Options) -> anyhow::R
         Some(store) => store,
         None => Arc::new(EmbeddedSnapshot::open(&folders.log())?),
     };
+    folders.check_not_moved(&*source)?;
     let manifest = recovery::back_up(&*source, &destination, &mut steps(Some(source.head()?)));
     let manifest = manifest.map_err(|error| match error {
         RecoveryError::Copy(CopyError::LostPart(_)) => {

@@ -53,19 +53,20 @@ fn migrate(options: Options) -> anyhow::Result<()> {
     ensure!(from.has_log(), "there is no ledger in {}", from.data.display());
     let source = open_unserved(&from).context("the source")?;
     ensure!(source.head()? > 0, CopyError::NoLedger);
+    from.check_not_moved(&*source)?;
     let destination = open_unserved(&to).context("the destination")?;
 
     let (bar, damage) = (progress_bar(source.head()?), if skip_damaged { Damage::Skip } else { Damage::Stop });
     let copied = copy(&*source, &*destination, damage, &mut |position| bar.set_position(position));
     bar.finish_and_clear();
-    let (head, closed) = (source.head(), destination.close().and(source.close()));
-    let Copied { events, root, skipped_parts } = copied.map_err(explain)?;
+    let moved = copied.map_err(explain).and_then(|copied| {
+        ensure!(source.head()? == copied.events, "the source grew during the copy: stop its nodes, and run this again");
+        to.mark_as_moved(&*destination, false)?;
+        from.mark_as_moved(&*source, !trial).map(|()| copied)
+    });
+    let closed = destination.close().and(source.close());
+    let Copied { events, root, skipped_parts } = moved?;
     closed?;
-    ensure!(head? == events, "the source grew during the copy: stop its nodes, and run this again");
-    to.mark_as_moved(false)?;
-    if !trial {
-        from.mark_as_moved(true)?;
-    }
 
     if skipped_parts > 0 {
         remark(format_args!(

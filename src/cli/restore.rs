@@ -21,23 +21,41 @@ pub struct Options {
     /// A later export of the same ledger, whose erasures, revocations and holds are applied
     #[arg(long, value_name = "FILE")]
     export: Option<PathBuf>,
+    /// The checkpoint that signs the export, as `hookledger export --checkpoint` saved it
+    #[arg(long, value_name = "FILE", requires = "export")]
+    checkpoint: Option<PathBuf>,
+    /// Also apply what no checkpoint covers, for an export that nobody can have changed
+    #[arg(long, requires = "export")]
+    trust_export: bool,
     #[command(flatten)]
     folders: Folders,
     #[command(flatten)]
     format: Format,
 }
 
-pub async fn run(Options { backup, export, folders, format }: Options) -> anyhow::Result<()> {
+pub async fn run(Options { backup, export, checkpoint, trust_export, folders, format }: Options) -> anyhow::Result<()> {
     if !folders.is_embedded() {
         return Err(super::bad_usage(
             "a restore makes an embedded ledger: give `--store embedded`, then move it with `hookledger migrate`",
         ));
     }
+    if export.is_some() && checkpoint.is_none() && !trust_export {
+        return Err(super::bad_usage("--export needs the --checkpoint that signs it, or --trust-export"));
+    }
+    let read = |path: PathBuf| std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()));
+    let checkpoints = checkpoint.map(read).transpose()?;
     let open = |path: PathBuf| File::open(&path).with_context(|| format!("cannot read {}", path.display()));
     let mut export = export.map(open).transpose()?.map(BufReader::new);
     let head = Manifest::read(&backup)?.head;
     let export = export.as_mut().map(|reader| reader as &mut dyn BufRead);
-    let restore = Restore { backup: &backup, data: &folders.data, keyring: folders.keyring()?, export };
+    let restore = Restore {
+        backup: &backup,
+        data: &folders.data,
+        keyring: folders.keyring()?,
+        export,
+        checkpoints,
+        trusts_export: trust_export,
+    };
     let restored = restore.run(&mut steps(Some(head)))?;
     if format.json { output::json(&restored) } else { print(&restored, &folders) }
 }

@@ -185,6 +185,12 @@ pub trait Sharing: Send + Sync {
 
     fn presences(&self) -> Result<Vec<(Uuid, Vec<u8>)>, StoreError>;
 
+    /// Marks the ledger as migrated to another store, or takes the mark away. Durable on `Ok`.
+    fn set_moved(&self, is_moved: bool) -> Result<(), StoreError>;
+
+    /// If the mark is there, how a person would take it away.
+    fn moved_mark(&self) -> Result<Option<String>, StoreError>;
+
     /// Does a bounded share of the work of removing sealed parts whose appends can no longer land. One node calls it
     /// every few seconds.
     fn sweep(&self) -> Result<(), StoreError> {

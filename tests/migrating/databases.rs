@@ -32,3 +32,19 @@ fn a_ledger_moves_into_a_database_and_back_and_verifies_in_each() {
     gateway.stop();
     run(&gateway, &["verify"], 0);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_database_that_was_left_is_not_used_until_the_ledger_is_moved_back() {
+    let log = SHARED_DATABASE.new_log();
+    let mut gateway = Gateway::on(&log, "").started();
+    fill(&gateway);
+    let in_database = gateway.env.clone();
+    move_to(&mut gateway, &["--to", "embedded"], &[("HOOKLEDGER_STORE", "embedded")]);
+    gateway.stop();
+    let embedded = std::mem::replace(&mut gateway.env, in_database);
+    assert_moved(&mut gateway);
+    gateway.env = embedded;
+    gateway.start();
+    move_into(&mut gateway, &log);
+}

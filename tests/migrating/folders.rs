@@ -44,8 +44,7 @@ fn a_copy_is_the_same_byte_for_byte_and_a_later_run_brings_erasures_and_rotation
     gateway.stop();
     run(&gateway, &MIGRATE, 0);
     assert_same_stores(&gateway);
-    assert!(gateway.try_start().unwrap_err().contains("has been migrated"));
-    run(&gateway, &["keys", "rotate"], 1).says("has been migrated");
+    assert_moved(&mut gateway);
 
     std::fs::remove_file(gateway.path("hookledger-data/log/moved")).unwrap();
     gateway.start();
@@ -106,6 +105,7 @@ fn another_history_is_refused_and_left_as_it_is() {
     gateway.start();
     let id = gateway.push();
     gateway.stop();
+    std::fs::remove_file(gateway.path("hookledger-data/log/moved")).unwrap();
     run(&gateway, &[&MIGRATE[..], &["--data", "hookledger-data"]].concat(), 1).says("another history");
     gateway.start();
     assert_eq!(gateway.payload(&id), b"{}");

@@ -46,3 +46,12 @@ fn move_to(gateway: &mut Gateway, arguments: &[&str], settings: &[(&str, &str)])
     assert_eq!((contents(gateway), &gateway.items("/v1/events")[..events.len()]), (before, &events[..]));
     gateway.deliver("own", "push", "{}");
 }
+
+/// The ledger that the gateway's settings name is neither served, changed nor copied.
+#[track_caller]
+fn assert_moved(gateway: &mut Gateway) {
+    assert!(gateway.try_start().unwrap_err().contains("has been migrated"));
+    for command in ["keys rotate", "backup stale", "migrate --to embedded --to-data stale"] {
+        run(gateway, &command.split(' ').collect::<Vec<_>>(), 1).says("has been migrated");
+    }
+}

@@ -2,12 +2,13 @@
 
 use super::*;
 
-const RESTORE: [&str; 5] = ["restore", "copy", "--export", "later.jsonl", "--json"];
+const RESTORE: [&str; 7] = ["restore", "copy", "--export", "later.jsonl", "--checkpoint", "signed", "--json"];
+const TRUSTING: [&str; 5] = ["restore", "copy", "--export", "later.jsonl", "--trust-export"];
 
 /// Stops the gateway, keeps its export and takes its data folder away.
 fn lose_the_ledger(gateway: &mut Gateway) -> String {
     gateway.stop();
-    let export = run(gateway, &["export", "--data", DATA], 0).out();
+    let export = run(gateway, &["export", "--data", DATA, "--checkpoint", "signed"], 0).out();
     fs::write(gateway.path("later.jsonl"), &export).unwrap();
     fs::remove_dir_all(gateway.path(DATA)).unwrap();
     export
@@ -119,11 +120,36 @@ fn an_export_that_does_not_continue_the_backup_is_refused_and_leaves_no_ledger()
         (export[..export.len() - 10].into(), "it is no event"),
     ] {
         fs::write(gateway.path("later.jsonl"), text).unwrap();
-        run(&gateway, &RESTORE, 1).says(cause);
+        run(&gateway, &TRUSTING, 1).says(cause);
         assert!(!gateway.path(LOG).exists());
     }
     fs::write(gateway.path("later.jsonl"), export).unwrap();
-    run(&gateway, &RESTORE[..4], 0).prints("2 acknowledged deliveries are lost");
+    run(&gateway, &TRUSTING, 0).prints("2 acknowledged deliveries are lost");
+}
+
+#[test]
+fn an_export_is_applied_only_as_it_was_signed() {
+    let mut gateway = Gateway::embedded("").started();
+    let [kept, erased] = [(); 2].map(|()| gateway.push());
+    gateway.settle();
+    run(&gateway, &["backup", "copy"], 0);
+    run(&gateway, &["export", "--checkpoint", "early"], 0);
+    erase(&gateway, &erased);
+    let export = lose_the_ledger(&mut gateway);
+    let with = |checkpoint: &str| run(&gateway, &[&RESTORE[..5], &[checkpoint]].concat(), 1);
+    run(&gateway, &RESTORE[..4], 2).says("--checkpoint");
+    with("early").says("no checkpoint covers the export after event");
+    let stranger = Gateway::embedded("").started();
+    run(&stranger, &["export", "--checkpoint", "theirs"], 0);
+    with(stranger.path("theirs").to_str().unwrap()).says("it is of the ledger");
+
+    let erasure = export.lines().find(|line| line.contains("PayloadErased")).unwrap();
+    let changed = export.replace(erasure, &erasure.replace(&erased, &kept));
+    for (text, cause) in [(&changed[..], "are not those"), (&export[..export.find(erasure).unwrap()], "it was cut")] {
+        fs::write(gateway.path("later.jsonl"), text).unwrap();
+        with("signed").says(cause);
+        assert!(!gateway.path(LOG).exists());
+    }
 }
 
 #[test]
@@ -145,4 +171,12 @@ fn a_backup_that_is_damaged_cut_or_without_its_keys_is_refused() {
         run(&gateway, &["verify", "--data", "copy"], 1);
         assert!(!gateway.path(LOG).exists());
     }
+}
+
+#[test]
+fn a_lost_ledger_is_not_begun_afresh_when_all_keys_come_from_the_environment() {
+    let keyring = hookledger_store::Keyring::generate().to_text();
+    let mut gateway = Gateway::embedded("").with_env("HOOKLEDGER_KEYRING", &keyring).started();
+    lose_the_ledger(&mut gateway);
+    assert!(gateway.try_start().unwrap_err().contains("has no log"));
 }

@@ -39,10 +39,10 @@ fn members_installations_and_connections_stay_as_they_were_left() {
     let bindings = gateway.bindings();
 
     world.gateway.stop();
-    let export = run(&world.gateway, &["export", "--data", "hookledger-data"], 0).out();
+    let export = run(&world.gateway, &["export", "--data", "hookledger-data", "--checkpoint", "signed"], 0).out();
     std::fs::write(world.gateway.path("later.jsonl"), export).unwrap();
     std::fs::remove_dir_all(world.gateway.path("hookledger-data")).unwrap();
-    run(&world.gateway, &["restore", "copy", "--export", "later.jsonl"], 0);
+    run(&world.gateway, &["restore", "copy", "--export", "later.jsonl", "--checkpoint", "signed"], 0);
     world.gateway.start();
 
     let gateway = &world.gateway;

@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, Read};
 
+use hookledger_proof::{Checkpoint, History, leaf_hash};
 use hookledger_schemas::Position;
 use hookledger_schemas::event::Event;
 use hookledger_store::Store;
@@ -17,12 +18,14 @@ pub(super) struct Export<'a> {
     /// Of the last line read.
     pub position: Position,
     line: Vec<u8>,
+    history: History,
 }
 
 impl<'a> Export<'a> {
     /// Reads as far as the backup goes, and refuses unless the lines are the backup's own.
-    pub fn continuing(reader: &'a mut dyn BufRead, backup: &dyn Store) -> Result<Self> {
-        let mut export = Self { reader, position: 0, line: Vec::new() };
+    pub fn continuing(reader: &'a mut dyn BufRead, backup: &dyn Store, checkpoints: &[Checkpoint]) -> Result<Self> {
+        let mut export = Self { reader, position: 0, line: Vec::new(), history: History::default() };
+        checkpoints.iter().try_for_each(|checkpoint| export.history.expect(*checkpoint)).map_err(unsigned)?;
         while let records @ [_, ..] = backup.read(export.position, EVENTS_PER_READ)?.as_slice() {
             for record in records {
                 if !export.advance()? {
@@ -43,6 +46,11 @@ impl<'a> Export<'a> {
         self.advance()?.then(|| self.event()).transpose()
     }
 
+    /// Once all has been read: how many of its events the checkpoints vouch for.
+    pub fn signed_events(self) -> Result<u64> {
+        Ok(self.history.finish().map_err(unsigned)?.covered)
+    }
+
     /// Passes over blank lines, a byte order mark and line endings of either kind.
     fn advance(&mut self) -> Result<bool> {
         loop {
@@ -58,6 +66,7 @@ impl<'a> Export<'a> {
             self.line.truncate(self.line.trim_ascii_end().len());
             if !self.line.is_empty() {
                 self.position = line;
+                self.history.push(line, "", leaf_hash(&self.line)).map_err(unsigned)?;
                 return Ok(true);
             }
         }
@@ -74,4 +83,8 @@ impl<'a> Export<'a> {
     fn fault(&self, cause: impl ToString) -> RecoveryError {
         RecoveryError::BadExport { line: self.position, cause: cause.to_string() }
     }
+}
+
+pub(super) fn unsigned(cause: impl std::fmt::Display) -> RecoveryError {
+    RecoveryError::Refused(format!("the export does not pass its checkpoint: {cause}"))
 }

@@ -15,7 +15,7 @@ use hookledger_store::{EmbeddedOptions, EmbeddedSnapshot, EmbeddedStore, Keyring
 use roaring::RoaringTreemap;
 use serde::Serialize;
 
-use super::export::Export;
+use super::export::{Export, unsigned};
 use super::lost_deliveries::LostList;
 use super::revocations::Trust;
 use super::scribe::Order;
@@ -23,7 +23,7 @@ use super::{
     Change, LOG_FOLDER, LostDeliveries, Manifest, PROJECTIONS_FOLDER, Progress, RecoveryError, Result, cannot,
     make_folder, remove_folder, rename,
 };
-use crate::evidence::{CheckError, check_ledger};
+use crate::evidence::{CheckError, check_ledger, checkpoint_key};
 use crate::migration::{self, Damage};
 use crate::{Error, Ledger};
 
@@ -37,6 +37,11 @@ pub struct Restore<'a> {
     pub keyring: Keyring,
     /// A later export of the same ledger.
     pub export: Option<&'a mut dyn BufRead>,
+    /// Checkpoints for the export, as they were saved.
+    pub checkpoints: Option<Vec<u8>>,
+    /// Events of the export that no checkpoint covers are applied too. Forged ones could erase payloads, release holds
+    /// and move bindings.
+    pub trusts_export: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -72,7 +77,9 @@ impl Restore<'_> {
         let backup: Arc<dyn Store> = Arc::new(EmbeddedSnapshot::open_stopped(&self.backup.join(LOG_FOLDER))?);
         let found = check_ledger(&backup, self.keyring.clone(), &[], &mut |at| progress("verifying", at))?.coverage;
         manifest.check(&found).map_err(CheckError::from)?;
-        let export = self.export.take().map(|reader| Export::continuing(reader, &*backup)).transpose()?;
+        let key = checkpoint_key(&backup, self.keyring.clone())?;
+        let signed = self.checkpoints.as_ref().map_or(Ok(Vec::new()), |saved| key.open_all(saved)).map_err(unsigned)?;
+        let export = self.export.take().map(|reader| Export::continuing(reader, &*backup, &signed)).transpose()?;
 
         make_folder(self.data)?;
         let _alone =
@@ -120,7 +127,7 @@ impl Restore<'_> {
         let restored = LedgerRestored { through, backed_up_at, with_export: export.is_some() };
         ledger.put_on_record(Data::LedgerRestored(restored), BY)?;
         let lost = LostList::new(self.data.join(format!("lost-deliveries-after-{through}.jsonl")));
-        let export = export.map(|export| apply(&ledger, export, later, lost)).transpose()?;
+        let export = export.map(|export| apply(&ledger, export, later, lost, self.trusts_export)).transpose()?;
 
         let pending = ledger.projections.counts(hookledger_schemas::draft::WHOLE_LEDGER).1.with_status(Status::Pending);
         ledger.save()?;
@@ -130,7 +137,13 @@ impl Restore<'_> {
 }
 
 /// `later` begins as the backup's registry.
-fn apply(ledger: &Ledger, mut export: Export<'_>, mut later: Registry, mut lost: LostList) -> Result<Applied> {
+fn apply(
+    ledger: &Ledger,
+    mut export: Export<'_>,
+    mut later: Registry,
+    mut lost: LostList,
+    is_trusted: bool,
+) -> Result<Applied> {
     let (through, mut applied) = (export.position, Applied::default());
     let (mut erasures, mut processed) = (Vec::new(), RoaringTreemap::new());
     while let Some(event) = export.next_event()? {
@@ -146,6 +159,13 @@ fn apply(ledger: &Ledger, mut export: Export<'_>, mut later: Registry, mut lost:
         if erasures.len() == ERASURES_AT_ONCE {
             applied.payloads_erased += erase(ledger, &std::mem::take(&mut erasures))?;
         }
+    }
+    let head = export.position;
+    let vouched_for = export.signed_events()?.max(through);
+    if vouched_for < head && !is_trusted {
+        return Err(RecoveryError::Refused(format!(
+            "no checkpoint covers the export after event {vouched_for}: give a later one, or add --trust-export"
+        )));
     }
     applied.payloads_erased += erase(ledger, &erasures)?;
     applied.changes = ledger.align_with(&later, Trust::Revocations, BY)?;
@@ -163,7 +183,7 @@ fn apply(ledger: &Ledger, mut export: Export<'_>, mut later: Registry, mut lost:
     }
     let unfinished = later.erasures.running().filter(|(id, _)| !own.erasures.0.contains_key(*id));
     let unfinished_erasures = unfinished.map(|(id, _)| id.clone()).collect();
-    Ok(Applied { head: export.position, unfinished_erasures, deliveries_lost: lost.finish()?, ..applied })
+    Ok(Applied { head, unfinished_erasures, deliveries_lost: lost.finish()?, ..applied })
 }
 
 /// No hold stops these: they were decided against the holds of their time.

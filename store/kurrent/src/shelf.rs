@@ -10,6 +10,8 @@ use crate::store::Node;
 
 pub(crate) const KEYS: &str = "keys";
 const NODES: &str = "nodes";
+/// It is there once the ledger has been migrated to another store.
+const MOVED: &str = "moved";
 
 fn key_name(id: KeyId) -> String {
     format!("{KEYS}/{id}")
@@ -73,6 +75,18 @@ impl Node {
         let nodes = self.ids_in(NODES).await?;
         let board: Vec<_> = stream::iter(nodes).map(read).buffered(REQUESTS_AT_ONCE).try_collect().await?;
         Ok(board.into_iter().flatten().collect())
+    }
+
+    pub async fn set_moved(&self, is_moved: bool) -> Result<(), StoreError> {
+        let objects = &self.log.objects;
+        match is_moved {
+            true => objects.create(MOVED, "This ledger has been migrated to another store.\n".into()).await.map(drop),
+            false => objects.remove(MOVED).await,
+        }
+    }
+
+    pub async fn moved_mark(&self) -> Result<Option<String>, StoreError> {
+        Ok(self.log.objects.get(MOVED).await?.map(|_| format!("delete `{MOVED}` in --sealed")))
     }
 
     async fn ids_in(&self, folder: &str) -> Result<Vec<Uuid>, StoreError> {

@@ -184,6 +184,14 @@ impl Sharing for KurrentStore {
         self.call(self.node.presences())
     }
 
+    fn set_moved(&self, is_moved: bool) -> Result<(), StoreError> {
+        self.call(self.node.set_moved(is_moved))
+    }
+
+    fn moved_mark(&self) -> Result<Option<String>, StoreError> {
+        self.call(self.node.moved_mark())
+    }
+
     fn sweep(&self) -> Result<(), StoreError> {
         let progress = *self.swept.lock();
         let progress = self.call(sweep::sweep(&self.node.log, progress))?;

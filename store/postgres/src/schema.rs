@@ -11,6 +11,7 @@ const GRANTS: &str = "
     GRANT USAGE ON SCHEMA hookledger TO %1$I;
     GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA hookledger TO %1$I;
     GRANT SELECT ON ALL TABLES IN SCHEMA hookledger TO %1$I;
+    GRANT UPDATE (moved) ON hookledger.format TO %1$I;
     GRANT DELETE ON hookledger.parts TO %1$I;
     GRANT INSERT, UPDATE (wrapped) ON hookledger.keys TO %1$I;
     GRANT INSERT ON hookledger.checkpoints TO %1$I;

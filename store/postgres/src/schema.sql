@@ -5,7 +5,8 @@ DO $$ BEGIN
     IF to_regnamespace('hookledger') IS NULL THEN CREATE SCHEMA hookledger; END IF;
 END $$;
 
-CREATE TABLE hookledger.format (version integer NOT NULL);
+-- `moved` says that the ledger has been migrated to another store.
+CREATE TABLE hookledger.format (version integer NOT NULL, moved boolean NOT NULL DEFAULT false);
 INSERT INTO hookledger.format VALUES (1);
 
 CREATE TABLE hookledger.events (

@@ -203,6 +203,17 @@ impl Sharing for PostgresStore {
         }
     }
 
+    fn set_moved(&self, is_moved: bool) -> Result<(), StoreError> {
+        self.query("UPDATE hookledger.format SET moved = $4 WHERE hookledger.remembers($1, $2, $3)", &[&is_moved])
+            .map(drop)
+    }
+
+    fn moved_mark(&self) -> Result<Option<String>, StoreError> {
+        let marks =
+            self.query("SELECT FROM hookledger.format WHERE hookledger.remembers($1, $2, $3) AND moved", &[])?;
+        Ok(marks.first().map(|_| "run `UPDATE hookledger.format SET moved = false` there".into()))
+    }
+
     fn presences(&self) -> Result<Vec<(Uuid, Vec<u8>)>, StoreError> {
         let sql = "SELECT uuid_send(node), presence FROM hookledger.presences WHERE hookledger.remembers($1, $2, $3)";
         let presence = |row: &Row| (Uuid::from_slice(row.get(0)).expect("a uuid has 16 bytes"), row.get(1));
