@@ -2,10 +2,11 @@
 
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from gateway import Gateway
-from soaking.levels import Sample
+from soaking.levels import CACHED_FILE, Sample
 from system import Child, require
 
 ALARMING = ('"level":"ERROR"', "discarding the projections")
@@ -54,11 +55,16 @@ class Subject(Gateway):
         _require_calm(server.printed())
 
     def sample(self) -> Sample:
-        process = f"/proc/{self._server.process.pid}"
-        descriptors, threads = (list(Path(process, folder).iterdir()) for folder in ("fd", "task"))
-        sockets = sum(descriptor.is_socket() for descriptor in descriptors)
+        process, names = Path(f"/proc/{self._server.process.pid}"), []
+        for descriptor in (process / "fd").iterdir():
+            with suppress(FileNotFoundError):
+                names.append(str(descriptor.readlink()))
+        sockets = sum(name.startswith("socket:") for name in names)
+        # A file that has been deleted has " (deleted)" after its name, and so counts among the others.
+        cached = sum(bool(CACHED_FILE.fullmatch(name)) for name in names)
+        threads = len(list((process / "task").iterdir()))
         # Pages of the program's own file come and go as the kernel likes.
-        return Sample(self._server.memory_mib("RssAnon"), len(descriptors) - sockets, sockets, len(threads))
+        return Sample(self._server.memory_mib("RssAnon"), cached, len(names) - cached - sockets, sockets, threads)
 
 
 def _require_calm(log: str) -> None:

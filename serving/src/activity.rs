@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::ConnectionLimits;
+use crate::scale::Weight;
 
 /// Less than this is a trickle, which does not keep a connection from counting as stalled.
 const PROGRESS_BYTES: usize = 4096;
@@ -48,6 +49,9 @@ struct State {
     /// When the phase began, or last made progress.
     since: Instant,
     bytes_since: usize,
+    /// The latest head, as far as it has come.
+    head_bytes: usize,
+    weight: Weight,
     /// Can be two: hyper may begin a pipelined request before it drops the last response.
     requests: usize,
     read_blocked: bool,
@@ -92,11 +96,13 @@ impl State {
 }
 
 impl Activity {
-    pub(crate) fn new() -> Activity {
+    pub(crate) fn new(weight: Weight) -> Activity {
         Activity(Arc::new(Mutex::new(State {
             phase: Phase::Idle,
             since: Instant::now(),
             bytes_since: 0,
+            head_bytes: 0,
+            weight,
             requests: 0,
             read_blocked: false,
             write_blocked_since: None,
@@ -110,11 +116,23 @@ impl Activity {
     pub(crate) fn note_read(&self, bytes: Option<&[u8]>) {
         let mut state = self.0.lock();
         state.read_blocked = bytes.is_none();
-        match (bytes, state.phase) {
-            (Some(bytes), Phase::Idle | Phase::Answered) if begins_head(bytes) => state.enter(Phase::Head),
-            (Some(bytes), Phase::Request | Phase::Lingering) => state.moved(bytes.len()),
-            _ => {}
+        let Some(bytes) = bytes else { return };
+        if matches!(state.phase, Phase::Idle | Phase::Answered) && begins_head(bytes) {
+            state.enter(Phase::Head);
         }
+        let held = match state.phase {
+            Phase::Request | Phase::Lingering => {
+                state.moved(bytes.len());
+                bytes.len()
+            }
+            // hyper keeps all of this until a head is whole, empty lines before it included.
+            Phase::Idle | Phase::Answered | Phase::Head => {
+                state.bytes_since += bytes.len();
+                state.head_bytes = state.bytes_since;
+                state.head_bytes
+            }
+        };
+        state.weight.raise_to(held);
     }
 
     /// `None` is a write that has to wait.
@@ -129,8 +147,10 @@ impl Activity {
         }
     }
 
-    pub(crate) fn begin_request(&self) -> InProgress {
+    pub(crate) fn begin_request(&self, head_bytes: usize) -> InProgress {
         let mut state = self.0.lock();
+        state.head_bytes = head_bytes;
+        state.weight.raise_to(head_bytes);
         state.requests += 1;
         state.read_blocked = false;
         state.enter(Phase::Request);
@@ -139,7 +159,9 @@ impl Activity {
 
     /// No head was waiting after all. The time that it took to find out counts as idle.
     pub(crate) fn confirm_idle(&self) {
-        self.0.lock().phase = Phase::Idle;
+        let mut state = self.0.lock();
+        (state.phase, state.bytes_since, state.head_bytes) = (Phase::Idle, 0, 0);
+        state.weight.clear();
     }
 
     pub(crate) fn begin_lingering(&self) {
@@ -149,6 +171,10 @@ impl Activity {
     /// Since when the connection has been waiting for its client, if it is.
     pub(crate) fn stalled_since(&self) -> Option<Instant> {
         self.0.lock().stalled_since()
+    }
+
+    pub(crate) fn weight(&self) -> usize {
+        self.0.lock().weight.bytes()
     }
 
     /// Asks the connection to close. It does not if it has moved on from that stall by then.
@@ -168,7 +194,8 @@ impl Activity {
     pub(crate) fn next(&self, limits: &ConnectionLimits, waker: &Waker) -> Next {
         let mut state = self.0.lock();
         state.waker.clone_from(waker);
-        if state.evicted_for.take().is_some_and(|since| state.stalled_since() == Some(since)) {
+        let is_evicted = state.evicted_for.take().is_some_and(|since| state.stalled_since() == Some(since));
+        if is_evicted || state.weight.has_no_room_for(state.head_bytes) {
             return Next::Now(Action::Close);
         }
         state.deadline(limits).map_or(Next::Nothing, |(deadline, action)| Next::At(deadline, action))

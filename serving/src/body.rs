@@ -158,6 +158,18 @@ impl BodyBudget {
     }
 }
 
+/// The same bytes, which keep `held` until their last copy has gone: a room, or a place in a queue.
+pub fn holding<T: Send + 'static>(bytes: Bytes, held: T) -> Bytes {
+    struct Holding<T>(Bytes, T);
+    impl<T> AsRef<[u8]> for Holding<T> {
+        fn as_ref(&self) -> &[u8] {
+            &self.0
+        }
+    }
+
+    Bytes::from_owner(Holding(bytes, held))
+}
+
 /// One body's waits for room, added up.
 #[derive(Default)]
 struct Patience {

@@ -23,6 +23,8 @@ use crate::activity::{Action, Activity, InProgress, Next, begins_head};
 use crate::socket::Socket;
 
 const MAX_HEADERS: usize = 500;
+/// About what a parsed header takes besides its text.
+const HEADER_BYTES: usize = 128;
 /// The most that is read at once, and so about what a connection holds outside the budget for bodies.
 const READ_BUFFER_BYTES: usize = 64 * 1024;
 const HEAD_TOO_SLOW: &[u8] = b"HTTP/1.1 408 Request Timeout\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
@@ -38,7 +40,7 @@ where
 {
     let activity = socket.activity.clone();
     let mut watch = Watch { activity: activity.clone(), limits, alarm: Box::pin(sleep(limits.head_time)) };
-    let service = service_fn(|request| respond(activity.begin_request(), handler(request, peer)));
+    let service = service_fn(|request| respond(activity.begin_request(head_bytes(&request)), handler(request, peer)));
     let mut builder = http1::Builder::new();
     builder.half_close(true).header_read_timeout(None).max_headers(MAX_HEADERS);
     builder.max_header_size(limits.head_bytes).max_buf_size(limits.head_bytes.max(READ_BUFFER_BYTES));
@@ -67,6 +69,11 @@ where
         }
         activity.confirm_idle();
     }
+}
+
+fn head_bytes(request: &Request<Incoming>) -> usize {
+    let headers = request.headers().iter().map(|(name, value)| name.as_str().len() + value.len() + HEADER_BYTES);
+    headers.sum::<usize>() + request.uri().path_and_query().map_or(0, |target| target.as_str().len())
 }
 
 async fn respond<B>(

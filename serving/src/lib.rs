@@ -6,12 +6,13 @@ mod body;
 mod connection;
 mod limits;
 mod listener;
+mod scale;
 mod share;
 mod shutdown;
 mod socket;
 
 pub use address::client_address;
-pub use body::{BodyBudget, BodyError};
+pub use body::{BodyBudget, BodyError, holding};
 pub use limits::{BodyLimits, ConnectionLimits};
 pub use listener::{bind, serve};
 pub use share::Room;

@@ -17,6 +17,9 @@ pub struct ConnectionLimits {
     pub linger_time: Duration,
     /// Past it, the connection that has been idle or stalled the longest makes way.
     pub connections: usize,
+    /// For long heads and large reads on all connections together. Past it, the longest stalled of those are closed,
+    /// and past twice as much any with a long head.
+    pub buffer_bytes: usize,
 }
 
 impl Default for ConnectionLimits {
@@ -30,6 +33,7 @@ impl Default for ConnectionLimits {
             write_time: Duration::from_secs(60),
             linger_time: Duration::from_secs(30),
             connections: 10_000,
+            buffer_bytes: 32 * 1024 * 1024,
         }
     }
 }

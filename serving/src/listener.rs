@@ -11,10 +11,11 @@ use hyper::body::{Body, Incoming};
 use rustix::io::Errno;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::{Id, JoinSet};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::activity::Activity;
 use crate::connection::{self, BoxError};
+use crate::scale::{Scale, Weight};
 use crate::socket::Socket;
 use crate::{ConnectionLimits, Shutdown};
 
@@ -46,7 +47,12 @@ where
     B::Error: Into<BoxError>,
 {
     let (mut open, mut has_begun) = (Connections::default(), false);
+    let (scale, mut next_shedding) = (Scale::new(limits.buffer_bytes), Instant::now());
     loop {
+        let too_heavy = async {
+            scale.exceeded().await;
+            sleep_until(next_shedding).await;
+        };
         let (stream, peer) = tokio::select! {
             biased;
             () = shutdown.begun.cancelled(), if !has_begun => {
@@ -55,13 +61,18 @@ where
                 continue;
             }
             () = shutdown.closed.cancelled(), if has_begun => break,
+            () = too_heavy => {
+                open.shed(scale.excess());
+                next_shedding = Instant::now() + RETRY_PAUSE;
+                continue;
+            }
             accepted = open.accept(&listener) => accepted,
         };
         // No other process can take it now, so at the close it is served past the limit.
         shutdown.closed.run_until_cancelled(open.make_room(limits.connections)).await;
         // This fails only on a connection that is already broken, which its first read will find.
         let _ = stream.set_nodelay(true);
-        let activity = Activity::new();
+        let activity = Activity::new(Weight::on(&scale));
         let served = connection::run(Socket { stream, activity: activity.clone() }, peer, limits, handler.clone());
         let task = if has_begun {
             activity.shut_down();
@@ -126,15 +137,34 @@ impl Connections {
     /// Evicts the longest stalled connection, if any is, and waits a moment for one to end.
     async fn make_way(&mut self) {
         if !self.evict_known() {
-            let stalls = self.activities.iter().filter_map(|(&id, activity)| Some((activity.stalled_since()?, id)));
-            let now = Instant::now();
-            self.stalled = stalls.filter(|&(since, _)| now - since >= SHORTEST_STALL).collect();
-            self.stalled.sort_unstable_by_key(|&(since, _)| std::cmp::Reverse(since));
+            self.stalled = self.find_stalled();
             self.evict_known();
         }
         tokio::select! {
             Some(()) = self.reap() => {}
             () = sleep(RETRY_PAUSE) => {}
+        }
+    }
+
+    /// The longest stalled last.
+    fn find_stalled(&self) -> Vec<(Instant, Id)> {
+        let stalls = self.activities.iter().filter_map(|(&id, activity)| Some((activity.stalled_since()?, id)));
+        let now = Instant::now();
+        let mut stalled: Vec<_> = stalls.filter(|&(since, _)| now - since >= SHORTEST_STALL).collect();
+        stalled.sort_unstable_by_key(|&(since, _)| std::cmp::Reverse(since));
+        stalled
+    }
+
+    /// Evicts stalled connections that hold `excess` between them.
+    fn shed(&mut self, mut excess: usize) {
+        self.warn("the limit on connections' buffers is reached");
+        let mut stalled = self.find_stalled();
+        while let Some((since, id)) = stalled.pop().filter(|_| excess > 0) {
+            let (activity, weight) = (&self.activities[&id], self.activities[&id].weight());
+            if weight > 0 {
+                activity.evict(since);
+                excess = excess.saturating_sub(weight);
+            }
         }
     }
 
@@ -151,7 +181,11 @@ impl Connections {
     fn warn(&mut self, cause: &str) {
         if self.warned.is_none_or(|warned| warned.elapsed() >= WARNING_INTERVAL) {
             self.warned = Some(Instant::now());
-            tracing::warn!(cause, open = self.activities.len(), "new connections have to wait");
+            tracing::warn!(
+                cause,
+                open = self.activities.len(),
+                "stalled connections are closed, and new ones may have to wait"
+            );
         }
     }
 }

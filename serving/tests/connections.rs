@@ -299,6 +299,21 @@ async fn at_the_limit_the_longest_stalled_makes_way() {
 }
 
 #[tokio::test]
+async fn past_the_limit_on_buffers_the_longest_stalled_heavy_connection_is_closed() {
+    let head_time = Duration::from_secs(3600);
+    let server = Server::with(ConnectionLimits { buffer_bytes: 100_000, head_time, ..ConnectionLimits::default() });
+    let (long_head, mut clients) = (format!("GET / HTTP/1.1\r\na: {}", "b".repeat(60_000)), Vec::new());
+    for text in ["GET / HTTP/1.1", &long_head, &long_head, &long_head] {
+        clients.push(server.open(text).await);
+        pass(1).await;
+    }
+    assert!(clients.remove(1).is_closed_silently().await);
+    for client in &mut clients {
+        assert_eq!(client.ask("\r\n\r\n").await, 200);
+    }
+}
+
+#[tokio::test]
 async fn a_panic_ends_only_its_connection() {
     let server = Server::with(ConnectionLimits { connections: 2, ..ConnectionLimits::default() });
     let mut other = server.hold().await;

@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::response::{IntoResponse, Response};
-use bytes::Bytes;
 use hookledger_actors::sealed::{Envelope, Stored, unless_damaged};
 use hookledger_actors::search::Search;
-use hookledger_actors::{Error, Ledger, Turn};
+use hookledger_actors::{Error, Ledger};
 use hookledger_projections::Order;
 use hookledger_schemas::delivery::{Delivery, Send, Standing};
 use hookledger_schemas::event::{Data, Family, PayloadRead, ReadPurpose, SendStatus, Status, TrustMode};
 use hookledger_schemas::{DeliveryId, Digest, Position, Text, Time};
+use hookledger_serving::holding;
 use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -249,18 +249,6 @@ pub async fn get_delivery(caller: Caller, Path(id): Path<String>, mut parameters
     Ok(Json(detail.await?.ok_or_else(|| Problem::not_found("delivery"))?))
 }
 
-/// Keeps its turn until the last byte has been sent.
-struct Download {
-    body: Vec<u8>,
-    _turn: Option<Turn>,
-}
-
-impl AsRef<[u8]> for Download {
-    fn as_ref(&self) -> &[u8] {
-        &self.body
-    }
-}
-
 /// Download a delivery's exact bytes
 #[utoipa::path(
     get,
@@ -273,11 +261,11 @@ pub async fn get_payload(caller: Caller, Path(id): Path<String>, mut parameters:
     let variant = parameters.take("variant")?.unwrap_or(0);
     parameters.finish()?;
     let size = delivery.variants.iter().map(|(_, own)| own.payload_size).fold(delivery.payload_size, u64::max);
-    let (wanted, _turn) = (delivery.clone(), caller.gateway.download_turn(caller.tenant.as_ref(), size).await);
+    let (wanted, turn) = (delivery.clone(), caller.gateway.download_turn(caller.tenant.as_ref(), size).await);
     let body = caller
         .query(move |gateway| Stored::all_of(&wanted).nth(variant).map(|own| gateway.ledger.body(own)).transpose());
     let body = body.await?.ok_or_else(|| Problem::not_found("variant"))?;
-    let body = Bytes::from_owner(Download { body, _turn });
+    let body = holding(body.into(), turn);
     let read = PayloadRead { delivery: Some(delivery.id), count: 1, purpose: ReadPurpose::Download };
     caller.gateway.record(delivery.tenant.clone(), Data::PayloadRead(read), &caller.by).await?;
     // Never the sender's content type, with which a browser might run the payload.

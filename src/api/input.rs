@@ -1,8 +1,12 @@
 //! A request's path, query and body. The query and the body are parsed only once the caller has been let in.
 
+use std::sync::LazyLock;
+
+use axum::body::Body;
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use bytes::Bytes;
 use hookledger_schemas::Position;
+use hookledger_serving::{BodyBudget, BodyError, BodyLimits, holding};
 use http::request::Parts;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -10,6 +14,12 @@ use serde_json::{Map, Value};
 
 use super::Answer;
 use crate::problem::Problem;
+
+const BODY_BYTES: usize = 1 << 20;
+/// For all requests' bodies together. It is apart from the memory for webhooks, so that neither can crowd the other out.
+const BODIES_BYTES: usize = 64 << 20;
+static BODIES: LazyLock<BodyBudget> =
+    LazyLock::new(|| BodyBudget::new(BodyLimits { memory: BODIES_BYTES, ..BodyLimits::default() }));
 
 /// What the API adds to an object's settings, and does not take for settings when it is sent back.
 const SHOWN_ONLY: [&str; 15] = [
@@ -106,17 +116,22 @@ pub struct Input(pub Bytes);
 impl<S: Send + Sync> FromRequest<S> for Input {
     type Rejection = Problem;
 
-    async fn from_request(request: Request, state: &S) -> Answer<Self> {
-        let limits = hookledger_serving::BodyLimits::default();
-        match tokio::time::timeout(limits.body_time, Bytes::from_request(request, state)).await {
-            Ok(Ok(bytes)) => Ok(Self(bytes)),
-            Ok(Err(refusal)) => Err(Problem::new(refusal.status().as_u16(), "unreadable_body", refusal.body_text())),
-            Err(_) => Err(Problem::new(408, "too_slow", "the body did not arrive in time")),
-        }
+    async fn from_request(request: Request, _: &S) -> Answer<Self> {
+        Self::read(request.into_body(), BODY_BYTES).await
     }
 }
 
 impl Input {
+    pub async fn read(body: Body, most: usize) -> Answer<Self> {
+        let (bytes, room) = BODIES.read(body, most).await.map_err(|error| match error {
+            BodyError::TooLarge => Problem::new(413, "too_large", format_args!("the body may have {most} bytes")),
+            BodyError::TooSlow => Problem::new(408, "too_slow", error),
+            BodyError::NoRoom => Problem::unavailable(error),
+            BodyError::Broken => Problem::new(400, "unreadable_body", error),
+        })?;
+        Ok(Self(holding(bytes, room)))
+    }
+
     pub fn into_bytes(self) -> Bytes {
         self.0
     }

@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 
 use axum::Json;
+use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use hookledger_actors::sending::{Leased, Settlement};
 use hookledger_schemas::event::ReadPurpose;
 use hookledger_schemas::settings::{Invalid, Several};
 use hookledger_schemas::{DeliveryId, Span, Time};
+use hookledger_serving::holding;
+use http::header::CONTENT_TYPE;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -99,7 +102,7 @@ pub async fn pull(
     Path(within): Path<Within>,
     parameters: Parameters,
     input: Input,
-) -> Answer<Json<List<LeasedView>>> {
+) -> Answer<Response> {
     admit(&caller, &within, parameters)?;
     let PullRequest { limit, wait, lease } = input.parse()?;
     let (limit, wait) = (limit.unwrap_or(DEFAULT_LIMIT), wait.unwrap_or_default());
@@ -112,9 +115,11 @@ pub async fn pull(
     let give_up = async { drop(tokio::time::timeout(wait.duration(), caller.until_over()).await) };
     let leased = caller.gateway.pull(&within.tenant, &within.id, limit, lease, give_up).await;
     caller.check_again()?;
-    let (leased, tenant) = (leased?, Some(within.tenant));
+    let ((leased, turn), tenant) = (leased?, Some(within.tenant));
     caller.gateway.record_reads(tenant, leased.len() as u64, ReadPurpose::Pull, &caller.by).await?;
-    Ok(List::new(leased.into_iter().map(Into::into).collect(), None::<String>))
+    let list = List { items: leased.into_iter().map(LeasedView::from).collect(), next_cursor: None };
+    let json = serde_json::to_vec(&list).expect("its keys are text");
+    Ok(([(CONTENT_TYPE, "application/json")], holding(json.into(), turn)).into_response())
 }
 
 async fn settle(

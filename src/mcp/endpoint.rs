@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::body::Body;
-use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Request, State};
+use axum::extract::{FromRequestParts, Request, State};
 use axum::response::Response;
 use axum::routing::any;
 use bytes::Bytes;
@@ -27,7 +27,7 @@ const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
 /// Adds `/mcp` to the router whose API it calls.
 pub fn mount(api: Router, node: Arc<Node>) -> Router {
     let endpoint = any(answer).with_state((node, api.clone()));
-    api.route("/mcp", endpoint.layer(DefaultBodyLimit::max(REQUEST_BYTES)))
+    api.route("/mcp", endpoint)
 }
 
 async fn answer(State((node, router)): State<(Arc<Node>, Router)>, request: Request) -> Result<Response, Problem> {
@@ -37,7 +37,7 @@ async fn answer(State((node, router)): State<(Arc<Node>, Router)>, request: Requ
     let missing = || Problem::new(401, "unauthenticated", "send a token as `Authorization: Bearer`");
     let authorization = head.headers.get(AUTHORIZATION).cloned().ok_or_else(missing)?;
     Caller::from_request_parts(&mut head, &node).await?;
-    let body = Input::from_request(Request::from_parts(head.clone(), body), &()).await?.into_bytes();
+    let body = Input::read(body, REQUEST_BYTES).await?.into_bytes();
 
     let server = Server(Arc::new(InProcess { router, authorization }));
     let sessions = Arc::new(NeverSessionManager::default());

@@ -2,6 +2,8 @@
 
 mod duplicates;
 mod durability;
+mod edges;
+mod excess;
 pub mod full_disk;
 mod limits;
 mod operating;

@@ -17,7 +17,7 @@ use super::dispatch::Lane;
 use super::kit::{Kit, Message};
 use super::picker::{Job, Pick};
 use crate::journal::{Urgency, in_time};
-use crate::{Gateway, Result, clock};
+use crate::{Gateway, Result, Turn, clock};
 
 /// Leases out at once, unless the target sets its `concurrency`.
 const LEASES: usize = 1000;
@@ -101,7 +101,8 @@ impl Gateway {
         Ok((self.dispatch.lane(&self.actors, Queue::sending(tenant, id, entry.created)), entry))
     }
 
-    /// Leases up to `limit` sends, waiting for the first until `give_up` resolves.
+    /// Leases up to `limit` sends, waiting for the first until `give_up` resolves. Large ones come with a turn
+    /// among the tenant's downloads, to be kept until they have been sent.
     pub async fn pull(
         self: &Arc<Self>,
         tenant: &Text,
@@ -109,7 +110,7 @@ impl Gateway {
         limit: usize,
         lease: Option<Span>,
         give_up: impl Future<Output = ()>,
-    ) -> Result<Vec<Leased>> {
+    ) -> Result<(Vec<Leased>, Option<Turn>)> {
         let mut give_up = std::pin::pin!(give_up);
         loop {
             // The target is read again after the bell is taken, so that no change falls in between.
@@ -125,16 +126,18 @@ impl Gateway {
             if !jobs.is_empty() {
                 // The lane's own task watches for their expiry.
                 lane.bell.send_replace(());
-                let leased = self.hand_out(&lane, entry, jobs, clock::now() + lease).await?;
+                let (expires, bytes) = (clock::now() + lease, jobs.iter().map(|job| job.delivery.payload_size).sum());
+                let turn = self.download_turn(Some(tenant), bytes).await;
+                let leased = self.hand_out(&lane, entry, jobs, expires).await?;
                 if leased.is_empty() {
                     continue;
                 }
-                return Ok(leased);
+                return Ok((leased, turn));
             }
             let wait = again_at.map_or(Span::hours(1), |at| at - clock::now());
             tokio::select! {
                 biased;
-                () = &mut give_up => return Ok(Vec::new()),
+                () = &mut give_up => return Ok((Vec::new(), None)),
                 _ = bell.changed() => {}
                 () = tokio::time::sleep(wait.duration()) => {}
             }

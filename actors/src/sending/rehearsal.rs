@@ -18,6 +18,8 @@ use crate::{Error, Ledger, Result};
 
 /// This much of each body is shown.
 const PREVIEW_BYTES: usize = 64 << 10;
+/// A page ends once it shows this much.
+const PAGE_PREVIEW_BYTES: usize = 4 << 20;
 
 pub struct Rehearsal {
     pub items: Vec<Rehearsed>,
@@ -63,7 +65,12 @@ impl Ledger {
         let rule = rule_of(&route)?;
         let page = self.page(query, range, Order::NewestFirst, limit)?;
         let mut rehearsal = Rehearsal { items: Vec::new(), stopped_at: page.stopped_at };
+        let mut shown_bytes = 0;
         for delivery in page.deliveries {
+            if shown_bytes >= PAGE_PREVIEW_BYTES {
+                rehearsal.stopped_at = rehearsal.items.last().map(|last| last.delivery.position());
+                break;
+            }
             let (event_type, screened) = (delivery.event_type.clone(), screen(&rule, &delivery, &facts(&delivery, "")));
             let mut item =
                 Rehearsed { delivery: delivery.id, event_type, matched: false, error: None, sends: Vec::new() };
@@ -76,6 +83,7 @@ impl Ledger {
                     previewed => previewed?.err().map(|error| error.code()),
                 };
             }
+            shown_bytes += item.sends.iter().map(|send| send.body.len()).sum::<usize>();
             rehearsal.items.push(item);
         }
         Ok(rehearsal)
