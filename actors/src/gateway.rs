@@ -1,6 +1,7 @@
 //! Everything that the actors share, and the life of the whole.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use hookledger_projections::News;
@@ -45,6 +46,8 @@ pub struct Gateway {
     pub(crate) quotas: QuotaKeeper,
     pub(crate) alarms: Alarms,
     pub(crate) ingest_bell: Notify,
+    /// Whether the last save of the projections failed.
+    pub(crate) is_saving_stuck: AtomicBool,
     /// Marked whenever configuration changes.
     pub(crate) reconfigured: watch::Sender<()>,
 }
@@ -69,6 +72,7 @@ impl Gateway {
             quotas: QuotaKeeper::new(),
             alarms: Alarms::default(),
             ingest_bell: Notify::new(),
+            is_saving_stuck: AtomicBool::new(false),
             reconfigured: watch::Sender::new(()),
         });
         let (_, supervisor) = Actor::spawn(None, Supervisor(gateway.clone()), ()).await.map_err(Error::unavailable)?;

@@ -1,6 +1,7 @@
 //! The ingest actor saves the projections, with the position that they have reached.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use crate::{Gateway, Result};
@@ -8,6 +9,8 @@ use crate::{Gateway, Result};
 pub(crate) const SAVE_AFTER_EVENTS: usize = 32_000;
 /// The journal waits at this many. A start after a crash folds no more.
 pub(crate) const MOST_UNSAVED_EVENTS: usize = 80_000;
+/// While they cannot be saved, erasures go on up to this many: on a full disk nothing else makes room.
+pub(crate) const MOST_UNSAVABLE_EVENTS: usize = 300_000;
 const SAVE_AFTER: Duration = Duration::from_secs(5);
 
 pub(crate) async fn run(gateway: Arc<Gateway>) -> Result<()> {
@@ -16,7 +19,9 @@ pub(crate) async fn run(gateway: Arc<Gateway>) -> Result<()> {
     if is_rung && gateway.ledger.projections.unsaved_events() < SAVE_AFTER_EVENTS {
         return Ok(());
     }
-    if let Err(error) = gateway.blocking(|gateway| Ok(gateway.ledger.projections.save())).await? {
+    let saved = gateway.blocking(|gateway| Ok(gateway.ledger.projections.save())).await?;
+    gateway.is_saving_stuck.store(saved.is_err(), Ordering::Relaxed);
+    if let Err(error) = saved {
         tracing::error!(%error, "the projections cannot be saved");
         // A new process mends damage by folding the log again. It would free no disk, and queries still answer.
         if error.is_damage() {

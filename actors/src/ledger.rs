@@ -10,7 +10,7 @@ use hookledger_schemas::event::{Data, Event, LedgerCreated};
 use hookledger_schemas::{Key, Position, Time};
 use hookledger_store::{AppendError, Entry, Keyring, Record, SealError, Sealer, Space, Store, StoreError};
 
-use crate::ingest::SAVE_AFTER_EVENTS;
+use crate::ingest::{MOST_UNSAVABLE_EVENTS, SAVE_AFTER_EVENTS};
 use crate::{Error, Result, SYSTEM, clock};
 
 const FOLD_BATCH: usize = 2048;
@@ -106,7 +106,11 @@ impl Ledger {
                 let head = self.projections.head();
                 progress(head);
                 if head - saved_at >= 2 * SAVE_AFTER_EVENTS as u64 {
-                    saver.take().map(|saver| saver.join().expect("saving does not panic")).transpose()?;
+                    let saved: std::result::Result<(), hookledger_projections::Error> =
+                        saver.take().map_or(Ok(()), |saver| saver.join().expect("saving does not panic"));
+                    // A full disk must not keep the ledger shut: only an open one can be erased from.
+                    let may_go_on = self.projections.unsaved_events() < MOST_UNSAVABLE_EVENTS;
+                    saved.or_else(|error| if may_go_on && !error.is_damage() { Ok(()) } else { Err(error) })?;
                     (saver, saved_at) = (Some(scope.spawn(|| self.projections.save())), head);
                 }
             }

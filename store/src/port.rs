@@ -25,11 +25,13 @@ pub struct Entry {
     pub parts: Vec<Vec<u8>>,
 }
 
-/// Which disk space an append may take.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Which disk space an append may take, from the least to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Space {
     Ordinary,
-    /// For outcomes and erasures, which must be recorded on a full disk too.
+    /// For outcomes, of which a backlog has more than any reserve could take.
+    HalfOfReserve,
+    /// For erasures and reads, which must be recorded on a full disk too.
     Reserve,
 }
 

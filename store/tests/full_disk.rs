@@ -119,3 +119,15 @@ fn a_torn_tail_larger_than_the_reserve_is_set_aside_on_a_full_disk() {
     let torn = recovery.torn_tail.unwrap();
     assert!(torn.bytes > 2_000_000 && length(&torn.saved_as) == torn.bytes);
 }
+
+#[test]
+#[ignore = "needs the right to mount a tmpfs"]
+fn outcomes_leave_half_of_the_reserve_to_erasures() {
+    let disk = SmallDisk::mount();
+    let folder = disk.path().join("log");
+    let store = open(&folder, EmbeddedOptions { segment_bytes: 1 << 30, ..small() });
+    disk.fill();
+    let heads = [Space::Ordinary, Space::HalfOfReserve].map(|space| append_until_full(&store, space));
+    assert_eq!(fs::metadata(folder.join("reserve")).unwrap().len(), small().reserve_bytes / 2);
+    assert!(heads[0] < heads[1] && heads[1] < append_until_full(&store, Space::Reserve));
+}

@@ -49,7 +49,7 @@ fn lists_and_numbers_in_settings_end_where_the_manual_says() {
 }
 
 /// Sixteen at a time, so that they share their syncs.
-fn count_statuses(count: usize, request: impl Fn(usize) -> u16 + Sync, status: u16) -> usize {
+pub fn count_statuses(count: usize, request: impl Fn(usize) -> u16 + Sync, status: u16) -> usize {
     let share = |first: usize| (first..count).step_by(16).filter(|number| request(*number) == status).count();
     std::thread::scope(|scope| {
         let shares: Vec<_> = (0..16).map(|first| scope.spawn(move || share(first))).collect();

@@ -1,16 +1,17 @@
 //! Decides a batch, appends it, and only then adopts it and answers.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use hookledger_schemas::Position;
-use hookledger_schemas::command::Command;
+use hookledger_schemas::command::{Command, Object};
 use hookledger_schemas::draft::{Changes, Draft, Occasion};
 use hookledger_schemas::event::Data;
 use hookledger_store::{AppendError, Entry, Space, StoreError};
 use tokio::time::Instant;
 
 use super::{Answers, Proposal};
-use crate::ingest::{MOST_UNSAVED_EVENTS, SAVE_AFTER_EVENTS};
+use crate::ingest::{MOST_UNSAVABLE_EVENTS, MOST_UNSAVED_EVENTS, SAVE_AFTER_EVENTS};
 use crate::{Error, Gateway, Result, clock, host};
 
 /// A batch that other nodes keep getting ahead of is decided again for this long.
@@ -69,6 +70,9 @@ impl Writer {
                 // What came while this node waited would otherwise wait for every other node's turn too.
                 gateway.journal.inbox.top_up(batch);
             }
+            if is_saving_stuck(gateway) && gateway.ledger.projections.unsaved_events() >= MOST_UNSAVED_EVENTS {
+                space = self.narrow(batch, Space::Reserve, &Error::unavailable("the projections cannot be saved"));
+            }
             let head = gateway.ledger.projections.head();
             let Decided { changes, mut entries, answers, loans } = decide(gateway, batch)?;
             // An answer that comes with no event must not rest on a stale state either: an empty append checks the head.
@@ -94,10 +98,9 @@ impl Writer {
                     self.may_be_behind |= entries.is_empty() || has_turn || !gateway.ledger.is_shared();
                     self.contended_at = Some(Instant::now());
                 }
-                Err(AppendError::Full) if space == Space::Ordinary => {
-                    let mut ordinary: Vec<_> = batch.extract_if(.., |proposal| !may_use_reserve(proposal)).collect();
-                    self.refuse(&mut ordinary, &Error::unavailable(AppendError::Full));
-                    space = Space::Reserve;
+                Err(AppendError::Full) if space < Space::Reserve => {
+                    let next = if space == Space::Ordinary { Space::HalfOfReserve } else { Space::Reserve };
+                    space = self.narrow(batch, next, &Error::unavailable(AppendError::Full));
                 }
                 Err(error) => return Ok(Err(Error::unavailable(error))),
             }
@@ -162,6 +165,13 @@ impl Writer {
         Ok(turn.is_some())
     }
 
+    /// Refuses the proposals that may not take `space`, and returns it.
+    fn narrow(&mut self, batch: &mut Vec<Proposal>, space: Space, error: &Error) -> Space {
+        let is_barred = |proposal: &mut Proposal| proposal.commands.iter().any(|command| space_for(command) < space);
+        self.refuse(&mut batch.extract_if(.., is_barred).collect::<Vec<_>>(), error);
+        space
+    }
+
     fn refuse(&mut self, batch: &mut [Proposal], error: &Error) {
         self.note_trouble(&error.to_string());
         batch.iter_mut().for_each(|proposal| proposal.answer(Err(error.clone())));
@@ -175,6 +185,10 @@ impl Writer {
     }
 }
 
+fn is_saving_stuck(gateway: &Gateway) -> bool {
+    gateway.is_saving_stuck.load(Ordering::Relaxed)
+}
+
 /// Back-pressure: bounds the projections' memory, and what a start after a crash has to fold.
 fn wait_for_ingest(gateway: &Gateway) -> Result<()> {
     let deadline = Instant::now() + LAG_WAIT;
@@ -183,7 +197,7 @@ fn wait_for_ingest(gateway: &Gateway) -> Result<()> {
         if unsaved >= SAVE_AFTER_EVENTS {
             gateway.ingest_bell.notify_one();
         }
-        if unsaved < MOST_UNSAVED_EVENTS {
+        if unsaved < MOST_UNSAVED_EVENTS || (is_saving_stuck(gateway) && unsaved < MOST_UNSAVABLE_EVENTS) {
             return Ok(());
         }
         if Instant::now() > deadline {
@@ -222,11 +236,15 @@ fn decide(gateway: &Gateway, batch: &mut [Proposal]) -> Result<Decided> {
     Ok(Decided { changes: draft.finish(), entries, answers, loans })
 }
 
-/// On a full disk, work already taken on can still be settled, read, stopped and erased.
-fn may_use_reserve(proposal: &Proposal) -> bool {
-    proposal.commands.iter().all(|command| match command {
-        Command::Route { .. } | Command::StartSend { .. } | Command::ReportTry { .. } | Command::Abandon { .. } => true,
+/// On a full disk, work already taken on can still be settled, but never at the cost of reading, stopping and erasing.
+fn space_for(command: &Command) -> Space {
+    let is_vital = match command {
+        Command::Route { .. } | Command::StartSend { .. } | Command::ReportTry { .. } | Command::Abandon { .. } => {
+            return Space::HalfOfReserve;
+        }
         Command::CancelReplay { .. } | Command::Delete { .. } | Command::Declare(_) => true,
+        // These set retention, and shut a sender out.
+        Command::Save { object, .. } => matches!(object, Object::Tenant(_) | Object::Source(_)),
         Command::Erase { .. } | Command::Expire { .. } | Command::AdvanceErasure(_) => true,
         Command::Record { data, .. } => matches!(
             data,
@@ -255,5 +273,6 @@ fn may_use_reserve(proposal: &Proposal) -> bool {
                 | Data::LogFoundShortened(_)
         ),
         _ => false,
-    })
+    };
+    if is_vital { Space::Reserve } else { Space::Ordinary }
 }

@@ -50,11 +50,23 @@ impl Reserve {
     }
 
     /// Repeats `attempt` while it finds the disk full and there is reserve left to release.
-    pub fn spend<T>(&self, mut attempt: impl FnMut() -> Result<T, StoreError>) -> Result<T, StoreError> {
+    pub fn spend<T>(&self, attempt: impl FnMut() -> Result<T, StoreError>) -> Result<T, StoreError> {
+        self.spend_down_to(0, attempt)
+    }
+
+    pub fn spend_half<T>(&self, attempt: impl FnMut() -> Result<T, StoreError>) -> Result<T, StoreError> {
+        self.spend_down_to(self.whole_bytes / 2, attempt)
+    }
+
+    fn spend_down_to<T>(
+        &self,
+        floor: u64,
+        mut attempt: impl FnMut() -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
         let mut step = FIRST_STEP_BYTES;
         loop {
             match attempt() {
-                Err(StoreError::Full(_)) if self.release(step)? => step = step.saturating_mul(2),
+                Err(StoreError::Full(_)) if self.release(step, floor)? => step = step.saturating_mul(2),
                 outcome => return outcome,
             }
         }
@@ -66,13 +78,13 @@ impl Reserve {
         if could_be_enough { self.spend(attempt) } else { attempt() }
     }
 
-    /// False when nothing was left.
-    fn release(&self, bytes: u64) -> Result<bool, StoreError> {
+    /// False when nothing was left above the floor.
+    fn release(&self, bytes: u64, floor: u64) -> Result<bool, StoreError> {
         let mut held = self.held_bytes.lock();
-        if *held == 0 {
+        if *held <= floor {
             return Ok(false);
         }
-        *held = held.saturating_sub(bytes);
+        *held = held.saturating_sub(bytes).max(floor);
         let file = self.file()?;
         file.truncate(*held)?;
         // A journalling file system hands freed blocks out again only once their release is committed.

@@ -132,6 +132,7 @@ impl Writer {
         };
         match space {
             Space::Ordinary => attempt()?,
+            Space::HalfOfReserve => self.log.reserve.spend_half(attempt)?,
             Space::Reserve => self.log.reserve.spend(attempt)?,
         }
         self.file.sync().inspect_err(|_| self.log.in_doubt.store(true, Ordering::SeqCst))?;
