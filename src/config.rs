@@ -1,18 +1,19 @@
 //! Reads the configuration file and the variables that stand for sources. Every error names the file, line and cause.
 
 mod mistakes;
+mod variables;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{anyhow, bail};
 use hookledger_actors::apps;
 use hookledger_actors::configuration::{Prepared, Resolver, as_meant};
 use hookledger_actors::evidence::{SHORTEST_INTERVAL, Schedule};
 use hookledger_schemas::command::{Declined, Object};
 use hookledger_schemas::settings::{
-    AUTO_PROVIDER, App, BUILT_IN_SOURCES, Confidential, Invalid, Retention, Route, Several, Source, Target, TargetKind,
-    Tenant, check_name,
+    AUTO_PROVIDER, Auth, BUILT_IN_SOURCES, Confidential, Invalid, Retention, Route, Several, Source, Target,
+    TargetKind, Tenant, check_name,
 };
 use hookledger_schemas::{DEFAULT_ENVIRONMENT, DEFAULT_TENANT, Span, check_declarations};
 use ipnet::IpNet;
@@ -22,6 +23,8 @@ use serde_path_to_error::Segment;
 use toml::de::DeTable;
 
 use self::mistakes::read_text;
+pub use self::variables::secret_variable;
+use self::variables::source_from_variable;
 use crate::auth::settings::{SignIn, WrittenGitHub, WrittenOidc};
 
 pub const DEFAULT_FILE: &str = "hookledger.toml";
@@ -279,38 +282,6 @@ fn check_secrets(secrets: &Option<Several<Confidential>>) -> Result<(), Invalid>
     Invalid::unless(secrets.as_ref().is_none_or(|secrets| !secrets.0.is_empty()), "secret", "the list is empty")
 }
 
-fn source_from_variable(name: &str, resolver: &Resolver) -> anyhow::Result<Option<(Prepared, String)>> {
-    let variable = format!("{}_WEBHOOK_SECRET", name.to_ascii_uppercase());
-    let app = (name == "github").then(app_from_variables).transpose()?.flatten();
-    if std::env::var_os(&variable).is_none() && app.is_none() {
-        return Ok(None);
-    }
-    let secret = Some(Several(vec![Confidential::Env(variable.clone())]));
-    match Prepared::source(
-        name,
-        Source { shared: true, secret, app, ..Source::new(name, DEFAULT_TENANT) },
-        resolver,
-        None,
-    ) {
-        Ok(prepared) => Ok(Some((prepared, variable))),
-        Err(invalid) if invalid.field == "app" => bail!("GITHUB_APP_ID and GITHUB_PRIVATE_KEY: {}", invalid.cause),
-        Err(invalid) => bail!(invalid.cause),
-    }
-}
-
-fn app_from_variables() -> anyhow::Result<Option<Box<App>>> {
-    let given =
-        |name: &str| std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
-    let Some(id) = given("GITHUB_APP_ID") else { return Ok(None) };
-    let client_id = given("GITHUB_CLIENT_ID");
-    Ok(Some(Box::new(App {
-        id: id.parse().ok().context("GITHUB_APP_ID must be the App's number, not its name or client id")?,
-        client_secret: client_id.as_ref().map(|_| Confidential::Env("GITHUB_CLIENT_SECRET".into())),
-        client_id,
-        private_key: Some(Confidential::Env("GITHUB_PRIVATE_KEY".into())),
-    })))
-}
-
 fn site(written: &Written) -> Result<Site, Invalid> {
     let base = |field, url: &Option<String>| {
         let checked = url
@@ -340,6 +311,9 @@ fn schedule(written: &Written) -> Result<Schedule, Invalid> {
         let target = written.targets.get(id).filter(|target| target.kind == TargetKind::Http);
         let target =
             target.ok_or_else(|| Invalid::new("witness", format_args!("this file has no HTTP target {id:?}")))?;
+        // Each refresh of a token is an event, which calls for another checkpoint.
+        let is_oauth = matches!(target.auth.as_deref(), Some(Auth::Oauth(_)));
+        Invalid::unless(!is_oauth, "witness", "a witness takes a fixed `auth`, not `oauth`")?;
         Ok::<_, Invalid>((target.tenant.clone().unwrap_or(DEFAULT_TENANT.into()), id.into()))
     });
     Ok(Schedule { every, witness: witness.transpose()? })

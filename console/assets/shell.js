@@ -103,12 +103,7 @@ function account() {
     csrf,
     element("button", {}, "Sign out"),
   );
-  const identity = element(
-    "p",
-    {},
-    element("strong", {}, who(session.by)),
-    element("span", "quiet", session.role),
-  );
+  const identity = element("p", {}, element("strong", {}, who(session.by)), element("span", "quiet", session.role));
   return element(
     "div",
     "account",

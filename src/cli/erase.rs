@@ -1,25 +1,20 @@
 //! `hookledger erase`
 
-use std::time::Duration;
-
 use anyhow::ensure;
 use hookledger_schemas::DeliveryId;
 use http::Method;
 use serde_json::{Value, json};
 
-use super::client::{Api, Connection, insist};
-use super::filter::Filter;
-use super::output::{self, Format, counted, plain, progress_bar};
-
-/// The gateway counts before it answers, and with `--contains` that reads every payload.
-const TIMEOUT: Duration = Duration::from_secs(3600);
-const POLL_PAUSE: Duration = Duration::from_millis(200);
+use super::client::Connection;
+use super::filter::{Filter, delivery_id};
+use super::job::{TIMEOUT, count, follow};
+use super::output::{self, Format, counted};
 
 #[derive(clap::Args)]
 pub struct Options {
     /// The delivery to erase; or give filters
     #[arg(value_name = "ID", conflicts_with_all = ["Filter", "dry_run"])]
-    #[arg(value_parser = super::filter::delivery_id)]
+    #[arg(value_parser = delivery_id)]
     id: Option<DeliveryId>,
     /// Why, for the record; it is sealed, not logged
     #[arg(long, required_unless_present = "dry_run")]
@@ -49,7 +44,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     }
     let answer =
         api.post("/v1/erasures", &json!({"filter": filter, "reason": reason, "dry_run": options.dry_run})).await?;
-    let answer = follow(&api, answer).await?;
+    let answer = follow(&api, "/v1/erasures", answer, ["erased", "held"]).await?;
     let [total, erased, held, pending, unreadable] =
         ["total", "erased", "held", "pending", "unreadable"].map(|field| count(&answer, field));
     let payloads = |count| counted(count, "payload", "payloads");
@@ -68,19 +63,4 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     ensure!(options.dry_run || held == 0, "legal holds keep {}", payloads(held));
     ensure!(options.dry_run || unreadable == 0, "the text may remain in {}", payloads(unreadable));
     Ok(())
-}
-
-fn count(erasure: &Value, field: &str) -> u64 {
-    erasure[field].as_u64().unwrap_or_default()
-}
-
-async fn follow(api: &Api, mut erasure: Value) -> anyhow::Result<Value> {
-    let (bar, path) = (progress_bar(count(&erasure, "total")), format!("/v1/erasures/{}", plain(&erasure["id"])));
-    while erasure["state"] == "running" {
-        bar.set_position(count(&erasure, "erased") + count(&erasure, "held"));
-        tokio::time::sleep(POLL_PAUSE).await;
-        erasure = insist(async || api.get(&path).await).await?;
-    }
-    bar.finish_and_clear();
-    Ok(erasure)
 }

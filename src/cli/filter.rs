@@ -2,6 +2,7 @@
 
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use hookledger_actors::clock;
+use hookledger_schemas::event::{Status, TrustMode};
 use hookledger_schemas::settings::check_name;
 use hookledger_schemas::{DeliveryId, Span, Time};
 
@@ -22,10 +23,10 @@ pub struct Filter {
     #[arg(long, visible_alias = "event", value_name = "TYPE", value_parser = NonEmptyStringValueParser::new())]
     event_type: Option<String>,
     /// With this status
-    #[arg(long, ignore_case = true, value_parser = one_of(["pending", "processed", "failed", "ignored", "unknown"]))]
+    #[arg(long, ignore_case = true, value_parser = one_of(Status::ALL, Status::word))]
     status: Option<String>,
     /// With this trust mode
-    #[arg(long, ignore_case = true, value_name = "MODE", value_parser = one_of(["signed", "token", "open", "queue"]))]
+    #[arg(long, ignore_case = true, value_name = "MODE", value_parser = one_of(TrustMode::ALL, TrustMode::word))]
     trust_mode: Option<String>,
     /// With this id of the sender's
     #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
@@ -69,8 +70,8 @@ impl Filter {
     }
 }
 
-fn one_of<const COUNT: usize>(words: [&'static str; COUNT]) -> impl TypedValueParser<Value = String> {
-    PossibleValuesParser::new(words).map(|word| word.to_ascii_lowercase())
+fn one_of<T: Copy>(all: &[T], word: fn(T) -> &'static str) -> impl TypedValueParser<Value = String> + use<T> {
+    PossibleValuesParser::new(all.iter().copied().map(word)).map(|word| word.to_ascii_lowercase())
 }
 
 /// A tenant's or a target's name, which is safe in a path.

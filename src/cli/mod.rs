@@ -12,6 +12,7 @@ mod erase;
 mod export;
 mod filter;
 mod grant;
+mod job;
 mod keys;
 mod listen;
 mod mcp;

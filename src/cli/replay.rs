@@ -1,7 +1,5 @@
 //! `hookledger replay`
 
-use std::time::Duration;
-
 use anyhow::{anyhow, bail, ensure};
 use clap::ArgGroup;
 use hookledger_schemas::DeliveryId;
@@ -10,20 +8,16 @@ use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 use uuid::Uuid;
 
-use super::client::{Api, ApiError, Connection, insist};
+use super::client::{Api, ApiError, Connection};
 use super::filter::{self, Filter};
+use super::job::{TIMEOUT, follow};
 use super::output::{self, Format, counted, plain, progress_bar, remark};
-
-/// The gateway counts before it answers, and with `--contains` that reads every payload.
-const TIMEOUT: Duration = Duration::from_secs(3600);
-const POLL_PAUSE: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
 #[command(group = ArgGroup::new("which").args(["ids", "all", "cancel"]).conflicts_with("Filter"))]
 pub struct Options {
     /// The deliveries to replay; or give filters
-    #[arg(value_name = "ID")]
-    #[arg(value_parser = super::filter::delivery_id)]
+    #[arg(value_name = "ID", value_parser = filter::delivery_id)]
     ids: Vec<DeliveryId>,
     /// Replay every delivery that the token can see
     #[arg(long)]
@@ -123,7 +117,7 @@ async fn all_matching(api: &Api, order: &Value, format: Format) -> anyhow::Resul
     let id = plain(&started["id"]);
     remark(format_args!("Replay {id} has begun, of {}.", deliveries(&started["total"])));
     let ended = tokio::select! {
-        ended = follow(api, &id, started) => ended?,
+        ended = follow(api, "/v1/replays", started, ["replayed", "skipped"]) => ended?,
         _ = interrupt.recv() => {
             return Err(anyhow!("the replay goes on in the gateway. To stop it: hookledger replay --cancel {id}"));
         }
@@ -131,17 +125,6 @@ async fn all_matching(api: &Api, order: &Value, format: Format) -> anyhow::Resul
     let printed = report(&ended, format);
     ensure!(ended["state"] == "finished", "the replay was cancelled before its end");
     printed
-}
-
-async fn follow(api: &Api, id: &str, mut replay: Value) -> Result<Value, ApiError> {
-    let count = |replay: &Value, field: &str| replay[field].as_u64().unwrap_or_default();
-    let (bar, path) = (progress_bar(count(&replay, "total")), format!("/v1/replays/{id}"));
-    while replay["state"] == "running" {
-        bar.set_position(count(&replay, "replayed") + count(&replay, "skipped"));
-        tokio::time::sleep(POLL_PAUSE).await;
-        replay = insist(async || api.get(&path).await).await?;
-    }
-    Ok(replay)
 }
 
 fn report(replay: &Value, format: Format) -> anyhow::Result<()> {

@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use super::bad_usage;
 use super::client::{self, RETRY_PAUSE, TIMEOUT};
 use super::output::{self, Format, printable};
-use crate::config::{ConfigArgument, read_secret};
+use crate::config::{ConfigArgument, read_secret, secret_variable};
 
 const DEFAULT_PROVIDER: &str = "github";
 const START_WAIT: Duration = Duration::from_secs(2);
@@ -152,7 +152,7 @@ impl Options {
         let usual = self.provider.map_or(DEFAULT_PROVIDER, |provider| provider.name);
         let fits = |source: &Source| self.provider.is_none() || source.provider.eq_ignore_ascii_case(usual);
         let names: Vec<_> = declared.filter(|(_, source)| fits(source)).map(|(name, _)| name.as_str()).collect();
-        let is_there = names.contains(&usual) || std::env::var_os(variable(usual)).is_some();
+        let is_there = names.contains(&usual) || std::env::var_os(secret_variable(usual)).is_some();
         match names[..] {
             [only] if !is_there => Ok(only.into()),
             [_, _, ..] if !is_there => Err(bad_usage(format_args!("name a source: {}", names.join(", ")))),
@@ -185,7 +185,7 @@ impl Options {
             (_, Some(given), _) => Ok(given.clone()),
             (.., Some(own)) => own,
             _ if is_built_in => {
-                let variable = variable(provider.name);
+                let variable = secret_variable(provider.name);
                 std::env::var(&variable).map(SecretString::from).map_err(|_| format!("{variable} is not set"))
             }
             _ => Err("the configuration file has none for it".into()),
@@ -213,10 +213,6 @@ impl Options {
         message.headers.extend(self.content_type.clone().map(|value| (CONTENT_TYPE, value)));
         Ok(message)
     }
-}
-
-fn variable(provider: &str) -> String {
-    format!("{}_WEBHOOK_SECRET", provider.to_ascii_uppercase())
 }
 
 pub(super) fn read(path: &Path) -> anyhow::Result<Vec<u8>> {

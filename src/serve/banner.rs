@@ -17,6 +17,7 @@ pub fn announce(node: &Node, gateway: &Gateway, folders: &Folders, setup: Option
         format!("  data      {}", whole(&folders.data)),
         format!("  keys      {}", whole(&folders.keys)),
         "  back up   with `hookledger backup`, and apart from that the keys: no payload opens without them".into(),
+        format!("  console   {api}/console/ (`hookledger setup` prints a link that signs you in)"),
         format!("  API       {api} (token in {})", folders::admin_token_place(&folders.keys)),
     ];
     lines.extend(

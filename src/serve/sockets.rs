@@ -14,6 +14,8 @@ use tokio_util::sync::CancellationToken;
 use super::Node;
 use crate::{api, ingress};
 
+/// macOS calls its hard limit infinite, and may refuse more than this, its OPEN_MAX.
+const DESCRIPTORS_IF_UNLIMITED: u64 = 10_240;
 const ADMIN_CONNECTIONS: usize = 2000;
 /// In the order in which they are passed when they have no names of their own.
 const ROLES: [&str; 2] = ["ingress", "admin"];
@@ -56,7 +58,7 @@ impl Sockets {
     pub fn listen(self, node: &Arc<Node>) -> Listening {
         // The store, the projections and the targets need descriptors too.
         let most = getrlimit(Resource::Nofile).maximum;
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: most.or(Some(DESCRIPTORS_IF_UNLIMITED)), maximum: most });
         let (shutdown, accepting, is_inherited) = (Shutdown::default(), CancellationToken::new(), self.is_inherited);
         if !is_inherited {
             accepting.cancel();

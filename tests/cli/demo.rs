@@ -117,9 +117,9 @@ fn its_link_signs_in_and_leads_to_the_console() {
         Connection::open(admin).unwrap().request(method, path, headers, body.as_bytes()).unwrap()
     };
     let page = request("GET", &format!("/auth/setup?{query}"), &[], "").expect(200).text();
-    assert!(page.contains(r#"name="next" value="/console/""#), "{page}");
+    assert!(page.contains(r#"name="next" value="/console/?range=1h""#), "{page}");
     let signed_in = request("POST", "/auth/setup", &[], &query).expect(303);
-    assert_eq!(signed_in.header("location"), Some("/console/"));
+    assert_eq!(signed_in.header("location"), Some("/console/?range=1h"));
     let cookie = signed_in.header("set-cookie").unwrap().split(';').next().unwrap().to_owned();
     assert_eq!(request("GET", "/v1/session", &[("Cookie", cookie)], "").expect(200).json()["role"], "operator");
 }

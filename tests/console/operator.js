@@ -205,7 +205,7 @@ async function operateAndAudit(page, { menu, open, press, type, sees, asked, ans
   await page.getByRole("button", { name: "TargetSaved" }).last().click().then(asked);
   await page.getByRole("link", { name: "View as of this event" }).click().then(answered);
   await menu("Routes");
-  await sees("There are no routes");
+  await sees("This tenant has no routes");
   await menu("Overview");
   await sees("1 in this range");
   await menu("Routes");

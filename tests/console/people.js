@@ -33,6 +33,9 @@ async function asOperator(page, { sees, menu, follow, press, asked, answered }) 
   await page.getByRole("combobox", { name: "Role" }).selectOption("owner");
   await press("Change").then(answered);
   await page.getByRole("cell", { name: "owner" }).waitFor();
+  await menu("Targets");
+  await follow("rival");
+  await sees("Where the deliveries of the tenant rival go.");
   await page.goto("/console/log?type=DeliveryReplayed");
   await page.getByRole("cell", { name: /^(of acme|of rival|<b id=planted>)$/ }).waitFor();
 

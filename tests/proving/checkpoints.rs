@@ -122,6 +122,11 @@ fn bad_settings_are_refused_with_their_line() {
         ("[checkpoints]\nevery = '999ms'", "hookledger.toml:2: checkpoints.every: must be 1s or more"),
         ("[checkpoints]\nwitness = 'none'", "hookledger.toml:2: checkpoints.witness: this file has no HTTP target"),
         ("[checkpoints]\nwitness = 'inbox'\n[targets.inbox]\nkind = 'pull'", "no HTTP target \"inbox\""),
+        (
+            "checkpoints.witness = 'notary'\n[targets.notary]\nurl = 'https://example.com'\n\
+             auth.oauth = { token_url = 'https://example.com', client_id = 'a', client_secret = 'b' }",
+            "hookledger.toml:1: checkpoints.witness: a witness takes a fixed `auth`",
+        ),
     ] {
         command(&Gateway::new(config), "check", 1).says(cause);
     }

@@ -121,7 +121,14 @@ export function payloadCard(delivery, read) {
     const cause = erasure.cause === "retention" ? "retention" : who(erasure.by);
     return card(
       "Payload",
-      nothing("Erased by ", cause, " on ", fullTime(erasure.at), ".", erasure.reason && ` The reason: ${erasure.reason}`),
+      nothing(
+        "Erased by ",
+        cause,
+        " on ",
+        fullTime(erasure.at),
+        ".",
+        erasure.reason && ` The reason: ${erasure.reason}`,
+      ),
     );
   }
   if (!may("read_payloads")) return card("Payload", nothing("Your role may not read payloads or headers."));

@@ -7,6 +7,7 @@ import { element, fill } from "../lib/dom.js";
 import { ENABLED, editor, provenance } from "../lib/editor.js";
 import { capitalized, count, messageOf, size, words } from "../lib/format.js";
 import { block, button, card, code, heading, link, nothing, notice, quiet, table } from "../lib/parts.js";
+import { otherTenants } from "./tenants.js";
 
 const KEYS = ["source", "event", "action", "repo", "actor", "branch", "keyword"];
 const TRIED_DELIVERIES = 20;
@@ -58,7 +59,8 @@ export async function routes() {
       `Which deliveries of the tenant ${oneTenant()} go to which targets, in the order that they are tried.`,
       add,
     ),
-    card(null, table(columns, all, "There are no routes, so deliveries are stored and sent nowhere.")),
+    await otherTenants("/routes"),
+    card(null, table(columns, all, "This tenant has no routes, so its deliveries are stored and sent nowhere.")),
   ];
 }
 

@@ -12,6 +12,7 @@ import { live } from "../lib/live.js";
 import { button, card, facts, heading, link, table, toast } from "../lib/parts.js";
 import { who } from "../lib/people.js";
 import { targetFields } from "./target-fields.js";
+import { otherTenants } from "./tenants.js";
 
 /** @type {Column<Configured>[]} */
 const COLUMNS = [
@@ -37,12 +38,13 @@ export async function targets(visit) {
   const add = may("steer") && link("/targets", "Add a target", { new: 1 }, "button primary");
   return [
     heading("Targets", `Where the deliveries of the tenant ${oneTenant()} go.`, add),
+    await otherTenants("/targets"),
     await list(visit, {
       url,
       query,
       columns: COLUMNS,
       title: "By name",
-      ifEmpty: "There are no targets.",
+      ifEmpty: "This tenant has no targets.",
       isLive: true,
     }),
   ];

@@ -6,8 +6,10 @@ import { dangerous } from "../lib/dialog.js";
 import { RETENTION, editor, provenance } from "../lib/editor.js";
 import { count, time, words } from "../lib/format.js";
 import { list } from "../lib/list.js";
-import { card, heading, link, quiet, table } from "../lib/parts.js";
+import { card, heading, link, notice, quiet, table } from "../lib/parts.js";
 import { endpointCard } from "./endpoint.js";
+
+const LINKED_TENANTS = 12;
 
 /** @type {Column<Configured>[]} */
 const COLUMNS = [
@@ -17,6 +19,24 @@ const COLUMNS = [
   ["Objects", (tenant) => count(tenant.objects), "number"],
   ["Changed", (tenant) => time(tenant.changed.at), "number"],
 ];
+
+/** A view that is always of one tenant shows only `default` under “All tenants”, and must say so. @param {string} view */
+export async function otherTenants(view) {
+  if (scope().tenant) return null;
+  /** @type {Page<Configured>} */
+  const { items, next_cursor } = await get("/v1/tenants", { limit: LINKED_TENANTS, as_of: scope().as_of });
+  const links = items.filter(({ id }) => id !== "default").map(({ id }) => [" ", link(view, id, { tenant: id })]);
+  const more = next_cursor && [", and ", link("/tenants", "more")];
+  return (
+    links.length > 0 &&
+    notice(
+      "plain",
+      "Other tenants have their own:",
+      links.map((own, index) => [index > 0 && ",", own]),
+      more,
+    )
+  );
+}
 
 /** @type {View} */
 export async function tenants(visit) {

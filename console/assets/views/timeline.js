@@ -52,7 +52,11 @@ const ENTRIES = {
   DeliveryFailed: ({ reason, route }) => ["bad", "Failed", [words(reason), route && `, in the route ${route}`]],
   DeliveryReplayed: (_, by) => ["busy", "Replayed", ["By ", who(by)]],
   PayloadRead: (_, by) => ["plain", "Payload read", ["By ", who(by)]],
-  PayloadErased: ({ cause }, by) => ["warn", "Payload erased", cause === "retention" ? "By retention" : ["By ", who(by)]],
+  PayloadErased: ({ cause }, by) => [
+    "warn",
+    "Payload erased",
+    cause === "retention" ? "By retention" : ["By ", who(by)],
+  ],
 };
 
 /** One reader's reads in a row are one entry. @param {LogEvent[]} events */
