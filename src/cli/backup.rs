@@ -11,6 +11,7 @@ use hookledger_store::{EmbeddedSnapshot, Store};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::output::{self, Format, counted};
+use super::place::need_ledger;
 use crate::folders::Folders;
 use crate::stores;
 
@@ -26,7 +27,7 @@ pub struct Options {
 }
 
 pub async fn run(Options { destination, folders, format }: Options) -> anyhow::Result<()> {
-    ensure!(folders.has_log(), "there is no ledger in {}", folders.data.display());
+    need_ledger(&folders)?;
     for (folder, why) in [(&folders.data, "erasure would not reach it"), (&folders.keys, "it must be kept apart")] {
         ensure!(!is_within(&destination, folder), "a backup cannot lie within {}: {why}", folder.display());
     }

@@ -50,7 +50,7 @@ fn migrate(options: Options) -> anyhow::Result<()> {
     if from.is_embedded() && to.is_embedded() && from.data == to.data || !to.is_embedded() && from.store == to.store {
         return Err(bad_usage("the source and the destination are the same; --store and --data name the source"));
     }
-    ensure!(from.has_log(), "there is no ledger in {}", from.data.display());
+    super::place::need_ledger(&from)?;
     let source = open_unserved(&from).context("the source")?;
     ensure!(source.head()? > 0, CopyError::NoLedger);
     from.check_not_moved(&*source)?;

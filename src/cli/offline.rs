@@ -4,10 +4,11 @@ use std::io::{ErrorKind, Write};
 use std::path::Path;
 use std::time::Instant;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, bail};
 use hookledger_actors::Ledger;
 
 use super::output::{self, progress_bar};
+use super::place::need_ledger;
 use crate::config::{ConfigArgument, DEFAULT_FILE};
 use crate::folders::Folders;
 
@@ -32,7 +33,7 @@ pub fn init(argument: &ConfigArgument) -> anyhow::Result<()> {
 }
 
 pub fn rebuild(folders: &Folders) -> anyhow::Result<()> {
-    ensure!(folders.has_log(), "there is no ledger in {}", folders.data.display());
+    need_ledger(folders)?;
     crate::telemetry::start_logs()?;
     let (began, opened) = (Instant::now(), folders.open()?);
     let projections = folders.projections();

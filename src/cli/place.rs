@@ -41,11 +41,20 @@ pub fn open_to_read(
     folders: &Folders,
     embedded: fn(&Path) -> Result<EmbeddedSnapshot, StoreError>,
 ) -> anyhow::Result<Arc<dyn Store>> {
-    ensure!(folders.has_log(), "there is no ledger in {}", folders.data.display());
+    need_ledger(folders)?;
     match stores::open(folders.store.as_deref(), folders.sealed.as_deref())? {
         Some(store) => Ok(store),
         None => Ok(Arc::new(embedded(&folders.log())?)),
     }
+}
+
+pub fn need_ledger(folders: &Folders) -> anyhow::Result<()> {
+    let data = folders.data.display();
+    ensure!(
+        folders.has_log(),
+        "there is no ledger in {data}. Run this in the gateway's folder, or give --data or --store"
+    );
+    Ok(())
 }
 
 pub fn is_locked(error: &anyhow::Error) -> bool {
