@@ -45,7 +45,7 @@ fn a_stop_signs_the_end_and_the_key_outlasts_restarts() {
     let key = fetch(&gateway, "/v1/checkpoint/key");
     let ledger = gateway.first_event("LedgerCreated")["data"]["ledger"].as_str().unwrap().to_owned();
     assert!(key.starts_with(&format!("hookledger/{ledger}+")), "{key}");
-    wait_for("the first checkpoint", || metric(&gateway, "checkpoint_size") > 0);
+    wait_for("the first checkpoint", || metric(&gateway, "checkpoint_size") > 1);
     gateway.settled(&gateway.push());
     let last = fetch(&gateway, "/v1/checkpoint");
     assert!(last.starts_with(&format!("hookledger/{ledger}\n")) && !stored(&gateway).contains(&last));
