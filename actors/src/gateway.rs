@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use hookledger_projections::News;
-use hookledger_schemas::event::{Data, LogFoundShortened};
+use hookledger_schemas::event::Data;
 use hookledger_schemas::registry::Registry;
 use hookledger_schemas::{Position, Text};
 use ractor::Actor;
@@ -81,10 +81,7 @@ impl Gateway {
             drop(supervisor.await);
             given_up.cancel();
         });
-        if let Some(reached) = gateway.ledger.once_reached {
-            tracing::warn!("legal holds may have been lost, so nothing expires until `hookledger resume`");
-            gateway.record(None, Data::LogFoundShortened(LogFoundShortened { reached }), SYSTEM).await?;
-        }
+        gateway.record_any_shortening().await?;
         Ok(gateway)
     }
 

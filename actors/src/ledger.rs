@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use hookledger_projections::{Mark, News, Projections};
+use hookledger_projections::{News, Projections};
 use hookledger_proof::Growth;
 use hookledger_schemas::draft::{Draft, Past};
 use hookledger_schemas::event::{Data, Event, LedgerCreated};
@@ -11,7 +11,7 @@ use hookledger_schemas::{Key, Position, Time};
 use hookledger_store::{AppendError, Entry, Keyring, Record, SealError, Sealer, Space, Store, StoreError};
 
 use crate::ingest::{MOST_UNSAVABLE_EVENTS, SAVE_AFTER_EVENTS};
-use crate::{Error, Result, SYSTEM, clock};
+use crate::{Error, Result, SYSTEM, clock, saved};
 
 const FOLD_BATCH: usize = 2048;
 
@@ -36,8 +36,6 @@ pub enum OpenError {
 pub struct Ledger {
     pub identity: LedgerCreated,
     pub projections: Projections,
-    /// How far the log went before, if it has been found shorter.
-    pub(crate) once_reached: Option<Position>,
     /// The folder of the projections, where other disposable things may be kept.
     pub(crate) scratch: PathBuf,
     pub(crate) store: Arc<dyn Store>,
@@ -84,8 +82,8 @@ impl Ledger {
             }
         }
         let scratch = projections.to_owned();
-        let (projections, once_reached) = open_projections(&*store, &identity, projections)?;
-        let ledger = Self { identity, projections, once_reached, scratch, store, sealer };
+        let projections = saved::open(&*store, identity.ledger, projections)?;
+        let ledger = Self { identity, projections, scratch, store, sealer };
         ledger.fold_backlog(progress)?;
         ledger.check_keyring()?;
         if ledger.projections.head() == 1 {
@@ -224,38 +222,4 @@ impl Ledger {
 fn decode(record: &Record) -> Result<Event> {
     let unreadable = |error| Error::unavailable(format_args!("event {} cannot be read: {error}", record.position));
     Event::from_line(&record.line).map_err(unreadable)
-}
-
-/// Also gives the position that discarded projections had reached, if the log has lost that event. Other nodes may
-/// have made it longer again since.
-fn open_projections(
-    store: &dyn Store,
-    identity: &LedgerCreated,
-    folder: &Path,
-) -> std::result::Result<(Projections, Option<Position>), OpenError> {
-    let is_in_log = |mark: &Mark| {
-        let records = store.read(mark.position - 1, 1).map_err(std::io::Error::other)?;
-        Ok(records.first().is_some_and(|record| record.line == mark.line))
-    };
-    let error = match Projections::open(folder, is_in_log) {
-        Err(error) if error.is_damage() => error,
-        opened => return Ok((opened?, None)),
-    };
-    tracing::warn!(%error, "discarding the projections and folding the whole log again");
-    let head = store.head()?;
-    let reached = match error {
-        hookledger_projections::Error::NotOfThisLog { reached, ledger }
-            if ledger.as_ref().map_or(reached > head && head > 1, |own| own.ledger == identity.ledger) =>
-        {
-            tracing::error!(
-                head,
-                reached,
-                "the log is shorter than it was: it has been cut, or restored from a backup"
-            );
-            Some(reached)
-        }
-        _ => None,
-    };
-    std::fs::remove_dir_all(folder).map_err(hookledger_projections::Error::from)?;
-    Ok((Projections::open(folder, is_in_log)?, reached))
 }

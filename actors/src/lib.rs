@@ -21,6 +21,7 @@ pub mod queues;
 mod quotas;
 pub mod recovery;
 mod replay;
+mod saved;
 pub mod sealed;
 pub mod search;
 pub mod sending;
@@ -36,6 +37,7 @@ use hookledger_store::{SealError, StoreError};
 use host::cores;
 pub use ledger::{Ledger, OpenError};
 pub use quotas::{StreamPermit, Turn};
+pub use saved::discard_projections;
 
 /// Why something asked of the gateway was not done.
 #[derive(Clone, Debug, thiserror::Error)]

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Context, bail};
-use hookledger_actors::Ledger;
+use hookledger_actors::{Ledger, discard_projections};
 
 use super::output::{self, progress_bar};
 use super::place::need_ledger;
@@ -37,9 +37,7 @@ pub fn rebuild(folders: &Folders) -> anyhow::Result<()> {
     crate::telemetry::start_logs()?;
     let (began, opened) = (Instant::now(), folders.open()?);
     let projections = folders.projections();
-    if projections.exists() {
-        std::fs::remove_dir_all(&projections).with_context(|| format!("cannot delete {}", projections.display()))?;
-    }
+    discard_projections(&*opened.store, &projections).context("the projections cannot be discarded")?;
     let head = opened.store.head()?;
     let bar = progress_bar(head);
     let ledger =

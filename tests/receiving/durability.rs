@@ -199,3 +199,27 @@ fn a_log_that_has_become_shorter_is_put_on_record() {
     assert!(gateway.log().contains("the log is shorter than it was"));
     assert_eq!(gateway.items("/v1/deliveries").iter().map(|delivery| &delivery["id"]).collect::<Vec<_>>(), [&kept]);
 }
+
+#[test]
+fn a_shortening_that_other_commands_met_first_is_put_on_record_once() {
+    for commands in [&["rebuild"][..], &["keys list", "rebuild"]] {
+        let mut gateway = Gateway::embedded("").started();
+        gateway.stop();
+        let backup = fs::read(segment(&gateway)).unwrap();
+        gateway.start();
+        gateway.deliver("github", "push", "{}");
+        gateway.settle();
+        gateway.stop();
+
+        fs::write(segment(&gateway), backup).unwrap();
+        for command in commands {
+            crate::cli::process::run(&gateway, &command.split(' ').collect::<Vec<_>>(), 0);
+        }
+        for _ in 0..2 {
+            gateway.start();
+            assert_eq!(gateway.events("LogFoundShortened").len(), 1, "{commands:?}");
+            assert_eq!(gateway.get("/v1/retention")["paused"], true);
+            gateway.stop();
+        }
+    }
+}
