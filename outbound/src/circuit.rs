@@ -52,13 +52,6 @@ pub enum Admission {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ticket {
     era: u64,
-    probe: bool,
-}
-
-impl Ticket {
-    pub fn is_probe(self) -> bool {
-        self.probe
-    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -79,7 +72,7 @@ struct Pause {
 impl Circuit {
     pub fn admit(&mut self, now_ms: u64) -> Admission {
         let Some(pause) = &mut self.pause else {
-            return Admission::Send(Ticket { era: self.era, probe: false });
+            return Admission::Send(Ticket { era: self.era });
         };
         if pause.probing {
             return Admission::WaitForProbe;
@@ -90,7 +83,7 @@ impl Circuit {
             return Admission::WaitUntil(pause.until_ms);
         }
         pause.probing = true;
-        Admission::Send(Ticket { era: self.era, probe: true })
+        Admission::Send(Ticket { era: self.era })
     }
 
     /// Whether the circuit has changed since it gave the ticket, so that the answer is old news.
@@ -144,10 +137,6 @@ impl Circuit {
         }
     }
 
-    pub fn failures_in_a_row(&self) -> u32 {
-        self.failures_in_a_row
-    }
-
     fn open(&mut self, length_ms: u64, now_ms: u64) {
         self.era += 1;
         self.pause = Some(Pause { length_ms, until_ms: now_ms.saturating_add(length_ms), probing: false });
@@ -185,7 +174,7 @@ mod tests {
             assert_eq!(send(&mut circuit, signal, 0), None);
             open(&mut circuit, 0);
             assert_eq!(send(&mut circuit, signal, 1_000), Some(CircuitChange::Closed));
-            assert_eq!((circuit.state(1_000), circuit.failures_in_a_row()), (CircuitState::Closed, 0));
+            assert_eq!((circuit.state(1_000), circuit.failures_in_a_row), (CircuitState::Closed, 0));
         }
     }
 
@@ -199,7 +188,7 @@ mod tests {
             assert_eq!((circuit.state(now - 1), circuit.state(now)), (CircuitState::Open, CircuitState::HalfOpen));
             assert_eq!(send(&mut circuit, Signal::Failure, now), None);
         }
-        assert_eq!(circuit.failures_in_a_row(), 12);
+        assert_eq!(circuit.failures_in_a_row, 12);
         circuit.reset();
         open(&mut circuit, now);
         assert_eq!(circuit.admit(now), Admission::WaitUntil(now + 1_000));
@@ -212,7 +201,7 @@ mod tests {
         let first = ticket(&mut circuit, 1_000);
         assert_eq!(circuit.admit(60_000), Admission::WaitForProbe);
         circuit.abandon(first);
-        assert!(ticket(&mut circuit, 60_000).is_probe());
+        assert!(matches!(circuit.admit(60_000), Admission::Send(_)));
         circuit.abandon(first);
         assert_eq!(circuit.admit(60_000), Admission::WaitForProbe);
     }
@@ -229,7 +218,7 @@ mod tests {
         for ticket in [late, probe] {
             assert_eq!(circuit.record(ticket, Signal::Failure, 1_000), None);
         }
-        assert_eq!(circuit.failures_in_a_row(), 0);
+        assert_eq!(circuit.failures_in_a_row, 0);
     }
 
     #[test]

@@ -54,7 +54,10 @@ impl Trust {
         if !self.private_roots.is_empty() {
             Arc::make_mut(&mut roots).extend(self.private_roots.roots.iter().cloned());
         }
-        #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is the only cryptography built in")]
+        #[expect(
+            deprecated,
+            reason = "ring has no post-quantum key exchange, but is what the rest of the program uses"
+        )]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let mut config = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
