@@ -1,6 +1,6 @@
 //! Checks events' sealed parts: that each opens, and that each body is the one that the log commits to.
 
-use hookledger_schemas::event::{BODY_SLOT, Data, ENVELOPE_SLOT, Event, Variant};
+use hookledger_schemas::event::{BODY_SLOT, ENVELOPE_SLOT, Event, Variant};
 use hookledger_store::{Part, PartId, SealError, Sealer, Store, StoreError, commitment};
 
 use crate::sealed::salt_of;
@@ -30,22 +30,11 @@ pub(crate) struct Findings {
     pub flaws: Vec<(PartId, Flaw)>,
 }
 
-/// The commitment and the size of the body that is sealed beside an event.
-pub(super) fn payload_of(data: &Data) -> Option<Variant> {
-    match data {
-        Data::DeliveryReceived(received) => {
-            Some(Variant { sealed: received.sealed, payload_size: received.payload_size })
-        }
-        Data::DeliveryDuplicated(duplicated) => duplicated.variant,
-        _ => None,
-    }
-}
-
 /// An error means that the store is away, which says nothing about the parts.
 pub(crate) fn check_parts(store: &dyn Store, sealer: &Sealer, events: &[Event]) -> Result<Findings, StoreError> {
     let (mut findings, mut bytes) = (Findings::default(), 0_u64);
     let groups = events.split_inclusive(|event| {
-        bytes = bytes.saturating_add(payload_of(&event.data).map_or(0, |payload| payload.payload_size));
+        bytes = bytes.saturating_add(event.data.payload().map_or(0, |payload| payload.payload_size));
         let is_full = bytes >= READ_BYTES;
         bytes = if is_full { 0 } else { bytes };
         is_full
@@ -70,7 +59,7 @@ impl Findings {
         event: &Event,
         parts: impl Iterator<Item = Result<Part, StoreError>>,
     ) -> Result<(), StoreError> {
-        let (payload, mut salt) = (payload_of(&event.data), None);
+        let (payload, mut salt) = (event.data.payload(), None);
         for ((name, slot), part) in event.data.sealed_names().into_iter().zip(0..).zip(parts) {
             let checked = open(unseal, name, slot, part)?.and_then(|plain| match (payload, slot, salt) {
                 (Some(_), ENVELOPE_SLOT, _) => {
