@@ -38,7 +38,7 @@ impl Scene {
         });
         assert!(gateway.verifiers.amazon.fetch.set(answer).is_ok());
         let source = |name| {
-            let topic = Some("arn:aws:sns:eu-west-1:123456789012:orders".into());
+            let topic = Some(Box::new("arn:aws:sns:eu-west-1:123456789012:orders".into()));
             let source = Source { topic, tolerance: Some(Span::days(36_500)), ..Source::new("sns", "default") };
             Prepared::source(name, source, &Resolver::NONE, None).unwrap()
         };
