@@ -67,7 +67,7 @@ start_with_deliveries() {
 back_up_and_lose_the_data() {
     hookledger backup ~/backups/monday
     hookledger send
-    hookledger export >events.jsonl
+    hookledger export --checkpoint events.checkpoint >events.jsonl
     stop_gateway
     rm --recursive hookledger-data
 }
