@@ -35,7 +35,11 @@ impl Ledger {
 
     /// The same on every node of this ledger, and on no other ledger or environment.
     pub fn cookies(&self, is_secure: bool) -> Cookies {
-        let scope = [self.identity.ledger.as_bytes(), self.identity.environment.as_bytes()];
+        // The digest key outlives rotations, and whoever had an old keyring must not be able to make a session.
+        let of_version =
+            |version| self.sealer.keys.keyring().derive(version, "cookies").unwrap_or_else(hookledger_store::random);
+        let rotated = self.projections.registry().keyring.versions.last().copied().map(of_version).unwrap_or_default();
+        let scope = [self.identity.ledger.as_bytes(), self.identity.environment.as_bytes(), &rotated];
         Cookies::new(
             ["cookie signing", "cookie encryption"].map(|purpose| self.sealer.digest(purpose, &scope)),
             is_secure,

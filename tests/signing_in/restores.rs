@@ -54,3 +54,15 @@ fn members_installations_and_connections_stay_as_they_were_left() {
     assert_eq!(gateway.get(CONNECTION)["state"], "reauthorization_required");
     assert_eq!(clients.map(|target| gateway.get(&path(target))["state"].take()), clients);
 }
+
+#[test]
+fn a_rotation_ends_the_key_that_sessions_were_made_with() {
+    let mut gateway = Gateway::running(&without_github(""));
+    for _ in 0..2 {
+        let mut browser = Browser::with_token(&gateway, ADMIN_TOKEN);
+        gateway.start();
+        browser.session(&gateway).expect(200);
+        run(&gateway, &["keys", "rotate"], 0);
+        browser.session(&gateway).expect(401);
+    }
+}

@@ -96,6 +96,11 @@ impl Keyring {
         self.keys.iter().map(|(version, key)| (*version, fingerprint(key))).collect()
     }
 
+    /// A secret for one purpose that only the holders of this version can make.
+    pub fn derive(&self, version: u32, purpose: &str) -> Option<[u8; KEY_BYTES]> {
+        self.keys.get(&version).map(|key| hash(&[b"hookledger derived key", purpose.as_bytes(), key.as_slice()]))
+    }
+
     /// Adds a random key as the next version.
     pub fn add_version(&mut self) -> Result<u32, KeyError> {
         let version = self.newest().checked_add(1).ok_or(KeyError::NoVersionLeft)?;
