@@ -1,6 +1,8 @@
-//! Torn tails.
+//! Torn tails, and other things that a crash leaves.
 
 use std::fs;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
 
 use hookledger_store::*;
 use proptest::prelude::*;
@@ -143,4 +145,30 @@ fn frames_inside_a_torn_payload_are_not_taken_for_later_batches() {
     assert_holds(&store, 8);
     let saved = fs::read(recovery.torn_tail.unwrap().saved_as).unwrap();
     assert!(torn.strip_prefix(saved.as_slice()).unwrap().iter().all(|&byte| byte == 0));
+}
+
+#[test]
+fn a_blank_manifest_begins_a_log_anew_only_where_there_is_nothing_to_lose() {
+    let [empty, used] = [0, 1].map(|batches| closed_log(small(), batches));
+    for folder in [&empty, &used] {
+        overwrite(&folder.path().join("manifest"), 0, &[0; FILE_HEADER_BYTES as usize]);
+    }
+    append(&open(empty.path(), small()), 1);
+    assert!(matches!(refusal(used.path(), small()), StoreError::Damaged { file, .. } if file.ends_with("manifest")));
+}
+
+#[test]
+fn a_start_writes_and_syncs_the_headers_that_may_only_be_in_the_cache() {
+    let (folder, changes) = (closed_log(small(), 1), Arc::new(Mutex::new(Vec::new())));
+    let noted = changes.clone();
+    let hook: FaultHook = Arc::new(move |operation, path: &Path| {
+        noted.lock().unwrap().push((operation, path.to_owned()));
+        Ok(())
+    });
+    drop(open(folder.path(), EmbeddedOptions { fault_hook: Some(hook), ..small() }));
+    let changes = changes.lock().unwrap();
+    for name in ["manifest", "data-keys"] {
+        let own: Vec<_> = changes.iter().filter(|(_, path)| path.ends_with(name)).map(|(own, _)| *own).collect();
+        assert_eq!(own, [Operation::Write, Operation::Sync], "{name}");
+    }
 }

@@ -30,7 +30,8 @@ impl Manifest {
     /// Takes the lock, and makes a new log when the folder has none.
     pub fn open(folder: &Folder) -> Result<Manifest, StoreError> {
         let file = Self::lock(folder)?;
-        if file.length()? == 0 {
+        // A power cut can leave a first write as zeros.
+        if file.read(0..file.length()?.min(HEADER_BYTES))?.iter().all(|&byte| byte == 0) {
             create_log(folder, &file)?;
         }
         Self::parse(file)

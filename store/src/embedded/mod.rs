@@ -41,7 +41,7 @@ use self::background::Bell;
 pub use self::background::Chore;
 use self::catalog::Catalog;
 use self::checkpoints::CheckpointFile;
-use self::disk::Folder;
+use self::disk::{DiskFile, Folder};
 pub use self::disk::{FaultHook, Operation};
 use self::eraser::Eraser;
 use self::filler::Filler;
@@ -142,6 +142,15 @@ fn check_not_under_repair(folder: &Folder) -> Result<(), StoreError> {
     }
 }
 
+/// After a failed sync the cache can hold bytes that no later sync writes, so they are written again first.
+fn make_header_durable(file: &DiskFile) -> Result<(), StoreError> {
+    match file.write(0, &file.read(0..header::HEADER_BYTES)?) {
+        // A copy-on-write file system needs room even for this, and a full disk must not keep the log shut.
+        Ok(()) | Err(StoreError::Full(_)) => file.sync(),
+        failed => failed,
+    }
+}
+
 impl EmbeddedStore {
     /// Whether there is a log in the folder, even a damaged one. A folder that cannot be listed may hold one.
     pub fn exists(log_dir: &Path) -> bool {
@@ -164,8 +173,10 @@ impl EmbeddedStore {
         folder.sync()?;
         let (files, open_segment) = survey::survey(&folder, &manifest, options.verify_bytes)?;
         let keys = KeyFile::open(&folder, manifest.log_id)?;
-        // It may also have died between writing a key and syncing it.
-        folder.open(keys::NAME)?.sync()?;
+        // It may also have died between writing one of these headers and syncing it.
+        for name in [manifest::NAME, keys::NAME] {
+            make_header_durable(&folder.open(name)?)?;
+        }
         let checkpoints = CheckpointFile::open(&folder, manifest.log_id)?;
         survey::tidy(&folder)?;
         let log = Arc::new(Log {
