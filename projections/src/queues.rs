@@ -21,6 +21,11 @@ pub(crate) fn index(memory: &mut Memory, revision: &Revision, arrivals: &mut BTr
             arrivals.entry(queue.clone()).and_modify(|earliest| *earliest = *slot.min(earliest)).or_insert(*slot);
         }
     }
+    // An erasure ends a send behind its lane's back, and the lane has passed over those with the same ordering key.
+    if revision.after.erased.is_some() && before.iter().any(|(queue, _)| !queue.is_worked()) {
+        let sending = before.into_iter().filter(|(queue, _)| queue.target().is_some());
+        arrivals.extend(sending.map(|(queue, _)| (queue, Slot::default())));
+    }
 }
 
 fn change(memory: &mut Memory, queue: &Queue, slot: Slot, occupant: Option<Position>) {

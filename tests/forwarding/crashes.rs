@@ -103,3 +103,16 @@ fn a_stuck_key_holds_up_only_itself_and_keeps_its_order_across_a_crash() {
     assert_eq!(gateway.settle()["deliveries"]["processed"], 16);
     assert_eq!(order_of(&stuck), stuck);
 }
+
+#[test]
+fn erasing_the_first_of_an_ordering_key_lets_the_next_one_go() {
+    let handler = Handler::start(|seen| Reaction::Status(if seen.body.ends_with(b"0}") { 503 } else { 200 }));
+    let gateway = Gateway::sending_to(aimed_at(&handler, json!({"order_by": "body.key", "retry": ["1h"]})));
+    let deliver = |key: &str, n: u8| gateway.deliver("github", "push", &format!(r#"{{"key":"{key}","n":{n}}}"#));
+    let (first, next) = (deliver("one", 0), deliver("one", 1));
+    gateway.first_event("SendTried");
+    // Once a later one has gone, the lane has passed `next` over.
+    gateway.settled(&deliver("other", 2));
+    gateway.api("DELETE", &format!("/v1/deliveries/{first}/payload"), json!({})).expect(204);
+    assert_eq!(gateway.settled(&next)["status"], "processed");
+}
