@@ -10,6 +10,7 @@ use hookledger_store::Sharing;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::erasing::Reading;
 use crate::{Error, Gateway, Result, clock, host};
 
 const FORMAT_VERSION: u8 = 1;
@@ -23,6 +24,8 @@ const NODE_FILE: &str = "node";
 pub struct Presence {
     pub beat: u64,
     pub clock: Time,
+    /// Unlike `clock`, retention may go by it.
+    pub checked_clock: Reading,
     pub host: Text,
     pub version: Text,
     /// Where other nodes reach its API.
@@ -89,7 +92,8 @@ impl Gateway {
 
     pub(super) fn beat(&self) -> Result<()> {
         let (Some(store), node) = (self.ledger.store.sharing(), self.cluster.node) else { return Ok(()) };
-        self.cluster.present(|own| (own.beat, own.clock) = (own.beat + 1, clock::now()));
+        let checked = self.eraser.clock.reading();
+        self.cluster.present(|own| (own.beat, own.clock, own.checked_clock) = (own.beat + 1, clock::now(), checked));
         let json = serde_json::to_vec(&self.cluster.board.lock().own).map_err(Error::unavailable)?;
         let presence = [&[FORMAT_VERSION], &self.seal_of(node, &json).0[..], &json].concat();
         store.set_presence(node, Some(&presence)).map_err(|error| self.end_if_gone_back(error))?;

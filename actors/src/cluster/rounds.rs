@@ -73,7 +73,7 @@ impl Gateway {
             others.iter().find(|(node, _)| *node == holder && board.pulses.silence(holder) == Some(0))
             && was_on_the_board
         {
-            self.eraser.clock.saw(holder.clock);
+            self.eraser.clock.saw(holder.checked_clock);
         }
         board.others = others;
     }

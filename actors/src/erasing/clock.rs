@@ -4,9 +4,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hookledger_schemas::Time;
 use hookledger_schemas::event::{ClockConfirmed, Data};
+use hookledger_schemas::limits::CLOCK_SKEW;
+use hookledger_schemas::{Position, Span, Time};
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use crate::{Gateway, Ledger, Result, SYSTEM, clock};
@@ -14,10 +16,23 @@ use crate::{Gateway, Ledger, Result, SYSTEM, clock};
 /// An idle ledger does not grow, so its last event does not say until when it ran. This file does.
 const FILE: &str = "last-seen";
 const SAVE_EVERY: Duration = Duration::from_secs(20);
+/// Several rounds of retention.
+const NOT_LOOKING: Duration = Duration::from_secs(5);
+/// How long events may be appended by a clock that has jumped before a node on duty has checked it.
+const UNCHECKED_FOR: Span = Span::minutes(5);
 
-/// The last reading of the clock that was in order, from which the steady clock says what it should read now.
+/// A reading of the clock that was in order, and how far the log went then.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Reading {
+    time: Time,
+    head: Position,
+}
+
+/// The last such reading, from which the steady clock says what the clock should read now.
 pub(crate) struct LastSeen {
-    seen: Mutex<(Time, Instant)>,
+    seen: Mutex<(Reading, Instant)>,
+    /// When this process last made one itself.
+    checked: Mutex<Option<Instant>>,
     saved: Mutex<Option<Instant>>,
     file: PathBuf,
 }
@@ -25,42 +40,70 @@ pub(crate) struct LastSeen {
 impl LastSeen {
     pub fn new(ledger: &Ledger) -> Result<Self> {
         let file = ledger.scratch.join(FILE);
-        let seen = match std::fs::read_to_string(&file).ok().and_then(|text| text.parse().ok()) {
+        let seen = match std::fs::read(&file).ok().and_then(|json| serde_json::from_slice(&json).ok()) {
             Some(seen) => seen,
-            None => ledger.event(ledger.projections.head())?.at,
+            None => Reading { time: last_credible_time(ledger)?, head: ledger.projections.head() },
         };
-        Ok(Self { seen: Mutex::new((seen, Instant::now())), saved: Mutex::default(), file })
+        Ok(Self { seen: Mutex::new((seen, Instant::now())), checked: Mutex::default(), saved: Mutex::default(), file })
     }
 
-    pub fn saw(&self, time: Time) {
-        *self.seen.lock() = (time, Instant::now());
+    pub fn reading(&self) -> Reading {
+        self.seen.lock().0
+    }
+
+    pub fn saw(&self, reading: Reading) {
+        *self.seen.lock() = (reading, Instant::now());
         let mut saved = self.saved.lock();
         if saved.is_none_or(|saved| saved.elapsed() > SAVE_EVERY) {
             *saved = Some(Instant::now());
-            // Without it the next start goes by the last event, which errs towards keeping.
-            drop(std::fs::write(&self.file, time.to_string()));
+            // Without it the next start goes by the last events, which errs towards keeping.
+            drop(std::fs::write(&self.file, serde_json::to_vec(&reading).expect("plain data")));
         }
     }
 
-    fn expected(&self) -> Time {
-        let (time, at) = *self.seen.lock();
-        time + at.elapsed().into()
+    /// A clock may have been put right while this process was not looking, and be wrong again. The log shows that.
+    fn expected(&self, ledger: &Ledger, now: Time) -> Result<Time> {
+        let (Reading { time, head }, at) = *self.seen.lock();
+        let has_looked_away = self.checked.lock().is_none_or(|checked| checked.elapsed() > NOT_LOOKING);
+        if has_looked_away {
+            let behind = ledger.position_at(Time(time.0.saturating_sub(CLOCK_SKEW.0)))?;
+            let then = (behind > head).then(|| ledger.event(behind)).transpose()?.map(|event| event.at);
+            if let Some(then) = then.filter(|then| now - *then > CLOCK_SKEW) {
+                return Ok(then);
+            }
+        }
+        Ok(time + at.elapsed().into())
     }
+}
+
+/// The time of the last event, less the pause before the last few: that may have been a jump which is not on record.
+fn last_credible_time(ledger: &Ledger) -> Result<Time> {
+    let last = ledger.event(ledger.projections.head())?.at;
+    let earlier = ledger.position_at(Time(last.0.saturating_sub(UNCHECKED_FOR.0)))?;
+    if earlier == 0 || earlier == ledger.projections.head() {
+        return Ok(last);
+    }
+    Ok(ledger.event(earlier)?.at + (last - ledger.event(earlier + 1)?.at))
 }
 
 impl Ledger {
     /// For whoever appends with no gateway running, by a clock that nothing has checked.
     pub(crate) fn keep_last_seen(&self) -> Result<()> {
         let last = LastSeen::new(self)?;
-        let (seen, _) = *last.seen.lock();
-        last.saw(seen);
+        last.saw(last.reading());
         Ok(())
     }
 }
 
 impl Gateway {
     pub(super) async fn checked_time(self: &Arc<Self>) -> Result<Time> {
-        let (expected, now) = (self.eraser.clock.expected(), clock::now());
+        let look = |gateway: &Self| {
+            let (ledger, looked) = (&gateway.ledger, Instant::now());
+            let reading = Reading { time: clock::now(), head: ledger.projections.head() };
+            Ok((reading, gateway.eraser.clock.expected(ledger, reading.time)?, looked))
+        };
+        let (reading, expected, looked) = self.blocking(look).await?;
+        let now = reading.time;
         if let Some(jump) = self.registry().clock_jump(expected, now) {
             self.record(None, Data::ClockJumped(jump), SYSTEM).await?;
             if jump.from < jump.to {
@@ -72,7 +115,8 @@ impl Gateway {
             }
         }
         self.blocking(move |gateway| {
-            gateway.eraser.clock.saw(now);
+            gateway.eraser.clock.saw(reading);
+            *gateway.eraser.clock.checked.lock() = Some(looked);
             Ok(now)
         })
         .await

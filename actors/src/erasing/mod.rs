@@ -11,6 +11,7 @@ mod retention;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use clock::Reading;
 pub use holds::HoldScope;
 use hookledger_projections::{Field, Order, Term};
 use hookledger_schemas::Position;
