@@ -3,6 +3,7 @@ mod damage;
 mod embedded;
 mod erasure;
 mod faults;
+mod forged;
 mod full_disk;
 mod recovery;
 mod repair;

@@ -6,7 +6,7 @@ use super::block::{Block, BlockBuilder, BlockPlace, Event};
 use super::catalog::LiveSegment;
 use super::disk::{DiskFile, Folder};
 use super::frame::{self, Cursor, FRAME_HEADER_BYTES, Frame};
-use super::header::{HEADER_BYTES, Header, Magic, append_checksum, verified};
+use super::header::{HEADER_BYTES, Header, LARGEST_NUMBER, Magic, append_checksum, verified};
 use super::part;
 use crate::StoreError;
 
@@ -34,8 +34,8 @@ impl Outline {
     pub fn open(folder: &Folder, log_id: u64, first: u64) -> Result<Outline, StoreError> {
         let file = folder.open(&name(first))?;
         let [found, last, index_offset, length] = Header::read_fields(&file, MAGIC, log_id)?;
-        if found != first {
-            return Err(file.damaged(format!("the file starts at event {found}")));
+        if found != first || last < first {
+            return Err(file.damaged(format!("the file starts at event {found} and ends at {last}")));
         }
         match file.length()? {
             actual if actual == length => Ok(Outline { file, first, index_offset, last, length }),
@@ -45,17 +45,26 @@ impl Outline {
 
     pub fn load(self) -> Result<Archive, StoreError> {
         let index = self.file.read(self.index_offset..self.length)?;
+        let index = verified(&index, self.first).ok_or_else(|| self.file.damaged("the index fails its checksum"))?;
+        let (part_bytes, blocks) =
+            self.parse(index).ok_or_else(|| self.file.damaged("the index does not fit the file"))?;
+        Ok(Archive { blocks, file: self.file, part_bytes })
+    }
+
+    /// None unless the blocks hold each of the file's events once.
+    fn parse(&self, mut index: &[u8]) -> Option<(u64, Vec<BlockPlace>)> {
+        let part_bytes = index.try_get_u64_le().ok().filter(|bytes| *bytes <= LARGEST_NUMBER)?;
         let mut entries =
-            verified(&index, self.first).ok_or_else(|| self.file.damaged("the index fails its checksum"))?;
-        let part_bytes = entries.get_u64_le();
-        let mut end = HEADER_BYTES;
-        let blocks = entries.chunks_exact(INDEX_ENTRY_BYTES).map(|mut entry| {
-            let offset = end + FRAME_HEADER_BYTES;
-            let place = BlockPlace { first: entry.get_u64_le(), offset, length: entry.get_u32_le() };
+            index.chunks_exact(INDEX_ENTRY_BYTES).map(|mut entry| (entry.get_u64_le(), entry.get_u32_le())).peekable();
+        let (mut blocks, mut end) = (Vec::with_capacity(entries.len()), HEADER_BYTES);
+        while let Some((first, length)) = entries.next() {
+            let next = entries.peek().map_or(self.last + 1, |(next, _)| *next);
+            let count = u32::try_from(next.checked_sub(first)?).ok().filter(|count| *count > 0)?;
+            let place = BlockPlace { first, count, offset: end + FRAME_HEADER_BYTES, length };
             end = place.end();
-            place
-        });
-        Ok(Archive { blocks: blocks.collect(), file: self.file, part_bytes })
+            blocks.push(place);
+        }
+        (blocks.first()?.first == self.first).then_some((part_bytes, blocks))
     }
 }
 

@@ -3,20 +3,24 @@
 use std::ops::Range;
 
 use bytes::{Buf, BufMut, Bytes};
-use lz4_flex::block::{compress_prepend_size, decompress_size_prepended};
+use lz4_flex::block::{compress_prepend_size, decompress, uncompressed_size};
 
 use super::disk::DiskFile;
-use super::header::{append_checksum, verified};
+use super::header::{LARGEST_NUMBER, append_checksum, verified};
 use super::part;
 use crate::{PartId, StoreError};
 
 /// Line length and part count.
 const EVENT_HEADER_BYTES: usize = 4 + 1;
+/// No byte of LZ4 stands for more.
+const HIGHEST_EXPANSION: usize = 255;
 
 /// Where a stored block is.
 #[derive(Clone, Copy)]
 pub(super) struct BlockPlace {
     pub first: u64,
+    /// Of its events.
+    pub count: u32,
     pub offset: u64,
     pub length: u32,
 }
@@ -41,13 +45,19 @@ impl BlockPlace {
 
     /// `parts_base` is what the block's part offsets count from.
     pub fn read(self, file: &DiskFile, parts_base: u64) -> Result<Block, StoreError> {
-        let plain = decompress_size_prepended(&self.read_verified(file)?).ok();
-        plain.and_then(|plain| Block::parse(self.first, parts_base, plain)).ok_or_else(|| self.damaged(file))
+        let block =
+            decompressed(&self.read_verified(file)?).and_then(|plain| Block::parse(self.first, parts_base, plain));
+        block.filter(|block| block.starts.len() == self.count as usize).ok_or_else(|| self.damaged(file))
     }
 
     fn damaged(self, file: &DiskFile) -> StoreError {
         file.damaged(format!("the events from {} on, at byte {}, fail their checksum", self.first, self.offset))
     }
+}
+
+fn decompressed(stored: &[u8]) -> Option<Vec<u8>> {
+    let (size, compressed) = uncompressed_size(stored).ok()?;
+    (size <= HIGHEST_EXPANSION * compressed.len()).then(|| decompress(compressed, size).ok())?
 }
 
 /// The caller keeps the block under 4 GiB and an event's parts within `MAX_PARTS`.
@@ -154,7 +164,8 @@ impl<'a> Event<'a> {
         let line_length = rest.try_get_u32_le().ok()? as usize;
         let part_count = rest.try_get_u8().ok()?;
         let mut table = rest.split_off(..part_table_bytes(part_count.into()))?;
-        let parts_offset = parts_base + table.try_get_u64_le().unwrap_or(0);
+        let parts_offset =
+            parts_base.checked_add(table.try_get_u64_le().unwrap_or(0)).filter(|offset| *offset <= LARGEST_NUMBER)?;
         Some(Event { line: rest.split_off(..line_length)?, parts_offset, part_lengths: table.as_chunks().0 })
     }
 

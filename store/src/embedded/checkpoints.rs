@@ -6,7 +6,7 @@ use bytes::{Buf, BufMut};
 use parking_lot::Mutex;
 
 use super::disk::{DiskFile, Folder};
-use super::header::{CHECKSUM_BYTES, HEADER_BYTES, Header, Magic, append_checksum, verified};
+use super::header::{CHECKSUM_BYTES, HEADER_BYTES, Header, LARGEST_NUMBER, Magic, append_checksum, verified};
 use super::strays::Aside;
 use crate::{StoreError, StoredCheckpoint};
 
@@ -154,6 +154,10 @@ impl Link {
         let bytes = file.read(offset..offset + LINK_BYTES)?;
         let mut fields = verified(&bytes, offset).ok_or_else(|| damaged(file, offset))?;
         let [size, previous, far, note_bytes] = std::array::from_fn(|_| fields.get_u64_le());
+        // A link that did not lead back would be followed for ever.
+        if previous.max(far) >= offset || size.max(note_bytes) > LARGEST_NUMBER {
+            return Err(damaged(file, offset));
+        }
         Ok(Link { offset, size, previous, far, note_bytes })
     }
 

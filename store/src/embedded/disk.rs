@@ -13,6 +13,8 @@ use crate::StoreError;
 pub(super) const UNFINISHED_SUFFIX: &str = ".unfinished";
 pub(super) const ZEROS_BYTES: u64 = 64 << 10;
 const COPY_BYTES: u64 = 2 << 20;
+/// A range may come from the file itself, so memory for a longer one is taken only if the file is that long.
+const UNCHECKED_READ_BYTES: u64 = 1 << 20;
 static ZEROS: [u8; ZEROS_BYTES as usize] = [0; ZEROS_BYTES as usize];
 
 /// A change to the disk.
@@ -131,7 +133,11 @@ impl DiskFile {
     }
 
     pub fn read(&self, range: Range<u64>) -> Result<Vec<u8>, StoreError> {
-        let mut bytes = vec![0; (range.end - range.start) as usize];
+        let size = range.end.checked_sub(range.start).ok_or_else(|| self.damaged("a piece ends before it starts"))?;
+        if size > UNCHECKED_READ_BYTES && range.end > self.length()? {
+            return Err(self.damaged("the file is cut short"));
+        }
+        let mut bytes = vec![0; size as usize];
         match self.file.read(range.start, &mut bytes) {
             Ok(()) => Ok(bytes),
             Err(error) if error.kind() == ErrorKind::UnexpectedEof => Err(self.damaged("the file is cut short")),

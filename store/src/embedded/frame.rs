@@ -6,7 +6,7 @@ use bytes::{Buf, BufMut};
 
 use super::block::{Block, BlockBuilder, BlockPlace};
 use super::disk::DiskFile;
-use super::header::{CHECKSUM_BYTES, append_checksum, verified};
+use super::header::{CHECKSUM_BYTES, LARGEST_NUMBER, append_checksum, verified};
 use super::part::{self, Trailer};
 use crate::{AppendError, Entry, MAX_PARTS, PartId, StoreError};
 
@@ -26,15 +26,13 @@ pub(super) struct Cursor {
 #[derive(Clone, Copy)]
 pub(super) struct Frame {
     pub block: BlockPlace,
-    count: u32,
     pub parts_bytes: u64,
 }
 
 impl Frame {
     pub fn new(start: Cursor, count: u32, block_bytes: u32, parts_bytes: u64) -> Frame {
-        let block =
-            BlockPlace { first: start.head + 1, offset: start.offset + FRAME_HEADER_BYTES, length: block_bytes };
-        Frame { block, count, parts_bytes }
+        let offset = start.offset + FRAME_HEADER_BYTES;
+        Frame { block: BlockPlace { first: start.head + 1, count, offset, length: block_bytes }, parts_bytes }
     }
 
     pub fn mark(start: Cursor) -> Frame {
@@ -46,14 +44,15 @@ impl Frame {
         let mut fields =
             verified(bytes.get(..FRAME_HEADER_BYTES as usize)?, log_id ^ offset)?.strip_prefix(FRAME_MAGIC)?;
         let start = Cursor { offset, head: fields.get_u64_le().checked_sub(1)? };
-        Some(Frame::new(start, fields.get_u32_le(), fields.get_u32_le(), fields.get_u64_le()))
+        let frame = Frame::new(start, fields.get_u32_le(), fields.get_u32_le(), fields.get_u64_le());
+        (frame.block.first.max(frame.parts_bytes) <= LARGEST_NUMBER).then_some(frame)
     }
 
     pub fn header(self, log_id: u64) -> Vec<u8> {
         let mut bytes = Vec::with_capacity(FRAME_HEADER_BYTES as usize);
         bytes.put_slice(FRAME_MAGIC);
         bytes.put_u64_le(self.block.first);
-        bytes.put_u32_le(self.count);
+        bytes.put_u32_le(self.block.count);
         bytes.put_u32_le(self.block.length);
         bytes.put_u64_le(self.parts_bytes);
         append_checksum(&mut bytes, log_id ^ self.start().offset);
@@ -61,7 +60,7 @@ impl Frame {
     }
 
     pub fn is_mark(self) -> bool {
-        self.count == 0
+        self.block.count == 0
     }
 
     pub fn start(self) -> Cursor {
@@ -69,7 +68,7 @@ impl Frame {
     }
 
     pub fn end(self) -> Cursor {
-        Cursor { offset: self.block.end() + self.parts_bytes, head: self.start().head + u64::from(self.count) }
+        Cursor { offset: self.block.end() + self.parts_bytes, head: self.start().head + u64::from(self.block.count) }
     }
 }
 

@@ -9,6 +9,8 @@ const FORMAT: u32 = 1;
 /// Magic, format, the log's id, four fields, checksum. Within one sector, so it can be overwritten atomically.
 pub(super) const HEADER_BYTES: u64 = 8 + 4 + 8 + 4 * 8 + CHECKSUM_BYTES as u64;
 pub(super) const CHECKSUM_BYTES: usize = 4;
+/// Anyone can make a checksum hold, so a position, offset or length past this is damage, and no sum of them overflows.
+pub(super) const LARGEST_NUMBER: u64 = 1 << 55;
 
 pub(super) type Magic = [u8; 8];
 
@@ -37,7 +39,9 @@ impl Header {
             return Err(StoreError::NewerFormat { file: file.path().to_owned(), found, supported: FORMAT });
         }
         verified(&bytes, 0).ok_or_else(|| file.damaged("the header fails its checksum"))?;
-        Ok(Header { log_id: rest.get_u64_le(), fields: std::array::from_fn(|_| rest.get_u64_le()) })
+        let header = Header { log_id: rest.get_u64_le(), fields: std::array::from_fn(|_| rest.get_u64_le()) };
+        let is_possible = header.fields.iter().all(|field| *field <= LARGEST_NUMBER);
+        if is_possible { Ok(header) } else { Err(file.damaged("the header holds a number that no log reaches")) }
     }
 
     /// The log that a file of any kind belongs to, if its header is sound.

@@ -48,6 +48,9 @@ impl Manifest {
 
     fn parse(file: DiskFile) -> Result<Manifest, StoreError> {
         let Header { log_id, fields: [newest_at_open, ..] } = Header::read(&file, MAGIC)?;
+        if newest_at_open == 0 {
+            return Err(file.damaged("it names no segment"));
+        }
         Ok(Manifest { file, log_id, newest_at_open })
     }
 

@@ -88,7 +88,7 @@ impl<'a> Window<'a> {
         if range.end > self.length {
             return Ok(None);
         }
-        if range.end > self.start + self.bytes.len() as u64 {
+        if range.start < self.start || range.end > self.start + self.bytes.len() as u64 {
             self.bytes = self.file.read(range.start..(range.start + READ_AHEAD_BYTES).clamp(range.end, self.length))?;
             self.start = range.start;
         }
