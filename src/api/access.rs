@@ -87,6 +87,13 @@ impl FromRequestParts<Arc<Node>> for Caller {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, node: &Arc<Node>) -> Answer<Self> {
+        let caller = Self::of(parts, node).await?;
+        Parameters::refuse_unheeded(parts).await.map(|()| caller)
+    }
+}
+
+impl Caller {
+    async fn of(parts: &Parts, node: &Arc<Node>) -> Answer<Self> {
         let header = parts.headers.get(http::header::AUTHORIZATION).and_then(|value| value.to_str().ok());
         let bearer = header
             .and_then(|header| header.split_once(' '))

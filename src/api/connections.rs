@@ -13,9 +13,9 @@ use utoipa_axum::routes;
 
 use super::access::{Caller, Right};
 use super::input::Path;
+use super::targets::Within;
 use super::{Answer, Routes};
 use crate::auth::base_url;
-use crate::problem::Problem;
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(get_connection, disconnect)).routes(routes!(refresh)).routes(routes!(revoke))
@@ -31,8 +31,7 @@ pub struct Connection {
 
 impl Caller {
     pub async fn reach_link(&self, right: Right, tenant: &Text, id: &Text) -> Answer<Arc<Link>> {
-        let entry =
-            self.reach_tenant(right, tenant)?.targets.get(id).cloned().ok_or_else(|| Problem::not_found("target"))?;
+        let entry = self.reach_target(right, &Within { tenant: tenant.clone(), id: id.clone() })?;
         Ok(self.gateway.link(&entry).await?)
     }
 }

@@ -17,14 +17,19 @@ use hookledger_serving::holding;
 use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use serde::Serialize;
 use utoipa::ToSchema;
+use utoipa_axum::routes;
 
-use super::Answer;
 use super::access::{Caller, Right};
 use super::erasures::ErasureNote;
 use super::input::{Parameters, Path};
 use super::paging::{List, Paging};
 use super::views::AsOf;
+use super::{Answer, Routes};
 use crate::problem::Problem;
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(list_deliveries)).routes(routes!(get_delivery)).routes(routes!(get_payload))
+}
 
 #[derive(Serialize, ToSchema)]
 pub struct Summary {
@@ -221,7 +226,7 @@ pub struct Found {
 
 /// List deliveries, newest first
 #[utoipa::path(get, path = "/v1/deliveries", params(Search, Paging), responses((status = 200, body = Found)))]
-pub async fn list_deliveries(caller: Caller, mut parameters: Parameters) -> Answer<Json<Found>> {
+async fn list_deliveries(caller: Caller, mut parameters: Parameters) -> Answer<Json<Found>> {
     let paging = Paging::take(&mut parameters)?;
     let (search, range) = (caller.scoped(Right::Read, parameters.rest()?)?, paging.older()?);
     let found = caller.gateway.search(search, ReadPurpose::Search, &caller.by, move |gateway, query| {
@@ -235,7 +240,7 @@ pub async fn list_deliveries(caller: Caller, mut parameters: Parameters) -> Answ
 
 /// Show a delivery
 #[utoipa::path(get, path = "/v1/deliveries/{id}", params(("id" = String, Path), AsOf), responses((status = 200, body = Detail)))]
-pub async fn get_delivery(caller: Caller, Path(id): Path<String>, mut parameters: Parameters) -> Answer<Json<Detail>> {
+async fn get_delivery(caller: Caller, Path(id): Path<String>, mut parameters: Parameters) -> Answer<Json<Detail>> {
     let (now, shows_request) = (caller.reach_delivery(Right::Read, &id).await?, caller.may(Right::ReadPayloads));
     let (as_of, shows_ignored) = (AsOf::take(&mut parameters)?.as_of, caller.sees(None));
     parameters.finish()?;
@@ -256,7 +261,7 @@ pub async fn get_delivery(caller: Caller, Path(id): Path<String>, mut parameters
     params(("id" = String, Path), ("variant" = Option<u32>, Query, description = "A variant's number, from 1")),
     responses((status = 200, content_type = "application/octet-stream"))
 )]
-pub async fn get_payload(caller: Caller, Path(id): Path<String>, mut parameters: Parameters) -> Answer<Response> {
+async fn get_payload(caller: Caller, Path(id): Path<String>, mut parameters: Parameters) -> Answer<Response> {
     let delivery = caller.reach_delivery(Right::ReadPayloads, &id).await?;
     let variant = parameters.take("variant")?.unwrap_or(0);
     parameters.finish()?;

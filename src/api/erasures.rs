@@ -125,7 +125,7 @@ fn view(ledger: &Ledger, id: Text, job: &Job, shows_reason: bool) -> Result<Eras
 }
 
 /// Whether a filter leaves anything out. One that does not is more likely a mistake than meant.
-pub fn is_narrowing(filter: &Search) -> bool {
+fn is_narrowing(filter: &Search) -> bool {
     let fields = serde_json::to_value(filter).unwrap_or_default();
     fields.as_object().is_some_and(|fields| fields.values().any(|value| !value.is_null()))
 }

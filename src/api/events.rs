@@ -16,16 +16,26 @@ use http::HeaderMap;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
 
-use super::Answer;
 use super::access::{Caller, Right};
 use super::input::{Parameters, Path};
 use super::paging::{HIGHEST_LIMIT, List, Paging};
 use super::views::AsOf;
+use super::{Answer, Routes};
 use crate::problem::Problem;
 
 /// Keeps proxies from closing a quiet stream, and finds a client that has gone.
 const HEARTBEAT: Duration = Duration::from_secs(10);
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_delivery_events))
+        .routes(routes!(list_events))
+        .routes(routes!(list_recent_events))
+        .routes(routes!(stream_events))
+        .routes(routes!(list_rejections))
+}
 
 /// An event, byte for byte as the log has it.
 #[derive(Serialize, ToSchema)]
@@ -111,7 +121,7 @@ impl Selection {
 
 /// List the log's events, oldest first
 #[utoipa::path(get, path = "/v1/events", params(Selection, Paging), responses((status = 200, body = List<Line>)))]
-pub async fn list_events(caller: Caller, mut parameters: Parameters) -> Answer<Json<List<Line>>> {
+async fn list_events(caller: Caller, mut parameters: Parameters) -> Answer<Json<List<Line>>> {
     let (mut selection, paging) = (Selection::take(&caller, &mut parameters)?, Paging::only(parameters)?);
     selection.after = selection.after.max(paging.position()?.unwrap_or(0));
     let page = caller.query(move |gateway| {
@@ -125,7 +135,7 @@ pub async fn list_events(caller: Caller, mut parameters: Parameters) -> Answer<J
 
 /// List the log's events, newest first
 #[utoipa::path(get, path = "/v1/events/recent", params(Selection, AsOf, Paging), responses((status = 200, body = List<Line>)))]
-pub async fn list_recent_events(caller: Caller, mut parameters: Parameters) -> Answer<Json<List<Line>>> {
+async fn list_recent_events(caller: Caller, mut parameters: Parameters) -> Answer<Json<List<Line>>> {
     let (selection, AsOf { as_of }) = (Selection::take(&caller, &mut parameters)?, AsOf::take(&mut parameters)?);
     let paging = Paging::only(parameters)?;
     let below_cursor = *paging.older()?.end();
@@ -146,7 +156,7 @@ pub async fn list_recent_events(caller: Caller, mut parameters: Parameters) -> A
 
 /// Follow the log as server-sent events, resumed by `Last-Event-ID`
 #[utoipa::path(get, path = "/v1/events/stream", params(Selection), responses((status = 200, content_type = "text/event-stream")))]
-pub async fn stream_events(caller: Caller, headers: HeaderMap, mut parameters: Parameters) -> Answer<Response> {
+async fn stream_events(caller: Caller, headers: HeaderMap, mut parameters: Parameters) -> Answer<Response> {
     let mut selection = Selection::take(&caller, &mut parameters)?;
     parameters.finish()?;
     if let Some(last) = headers.get("last-event-id").filter(|last| !last.is_empty()) {
@@ -192,7 +202,7 @@ async fn next_batch(caller: &Caller, selection: &mut Selection) -> Option<Vec<u8
 
 /// List a delivery's events, oldest first
 #[utoipa::path(get, path = "/v1/deliveries/{id}/events", params(("id" = String, Path), Paging), responses((status = 200, body = List<Line>)))]
-pub async fn list_delivery_events(
+async fn list_delivery_events(
     caller: Caller,
     Path(id): Path<String>,
     parameters: Parameters,
@@ -225,7 +235,7 @@ pub struct Rejection {
     params(("tenant" = Option<String>, Query), ("source" = Option<String>, Query), ("reason" = Option<String>, Query), Paging),
     responses((status = 200, body = List<Rejection>))
 )]
-pub async fn list_rejections(caller: Caller, mut parameters: Parameters) -> Answer<Json<List<Rejection>>> {
+async fn list_rejections(caller: Caller, mut parameters: Parameters) -> Answer<Json<List<Rejection>>> {
     let tenant = caller.take_scope(Right::Read, &mut parameters)?;
     let mut groups = vec![vec![Term::new(Field::Type, "DeliveryRejected")]];
     groups.extend(tenant.map(|tenant| vec![Term::new(Field::EventTenant, &tenant)]));

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use axum::body::Body;
-use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::extract::{FromRequest, FromRequestParts, MatchedPath, Request};
 use bytes::Bytes;
 use hookledger_schemas::Position;
 use hookledger_serving::{BodyBudget, BodyError, BodyLimits, holding};
@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::Answer;
+use super::document::takes_no_query;
 use crate::problem::Problem;
 
 const BODY_BYTES: usize = 1 << 20;
@@ -22,7 +23,7 @@ static BODIES: LazyLock<BodyBudget> =
     LazyLock::new(|| BodyBudget::new(BodyLimits { memory: BODIES_BYTES, ..BodyLimits::default() }));
 
 /// What the API adds to an object's settings, and does not take for settings when it is sent back.
-const SHOWN_ONLY: [&str; 15] = [
+pub const SHOWN_ONLY: [&str; 15] = [
     "id",
     "origin",
     "state",
@@ -100,6 +101,16 @@ impl Parameters {
         from_value(fields.into())
     }
 
+    /// For a request whose handler reads no parameters. A change must not go ahead past an unheeded `?dry_run=true`.
+    pub async fn refuse_unheeded(parts: &mut Parts) -> Answer<()> {
+        let path =
+            parts.extensions.get::<MatchedPath>().filter(|_| !parts.method.is_safe() && parts.uri.query().is_some());
+        if path.is_some_and(|path| takes_no_query(&parts.method, path.as_str())) {
+            Self::from_request_parts(parts, &()).await?.finish()?;
+        }
+        Ok(())
+    }
+
     pub fn finish(self) -> Answer<()> {
         self.0
             .first()
@@ -140,7 +151,10 @@ impl Input {
     fn fields(&self) -> Answer<Map<String, Value>> {
         let json = self.0.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.0).trim_ascii();
         match serde_json::from_slice(if json.is_empty() { b"{}" } else { json }) {
-            Ok(Value::Object(fields)) => Ok(fields),
+            Ok(Value::Object(mut fields)) => {
+                fields.values_mut().for_each(make_whole);
+                Ok(fields)
+            }
             Ok(_) => Err(Problem::invalid("the body must be a JSON object")),
             Err(error) => Err(Problem::new(400, "not_json", format_args!("the body is not JSON: {error}"))),
         }
@@ -175,6 +189,21 @@ impl Input {
             return Err(Problem::new(409, "changed_meanwhile", detail));
         }
         self.settings()
+    }
+}
+
+/// To JSON Schema, and to clients that have only floats, `5.0` is an integer.
+fn make_whole(value: &mut Value) {
+    match value {
+        Value::Object(fields) => fields.values_mut().for_each(make_whole),
+        Value::Array(items) => items.iter_mut().for_each(make_whole),
+        Value::Number(number) if number.is_f64() => {
+            // A float is displayed with neither an exponent nor a fraction of zero.
+            if let Some(whole) = number.as_f64().and_then(|float| (float + 0.0).to_string().parse().ok()) {
+                *number = whole;
+            }
+        }
+        _ => {}
     }
 }
 

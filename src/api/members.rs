@@ -1,17 +1,15 @@
-//! The caller's own session, members, invitations and setup links.
+//! Members: the people who have a role.
 
 use std::sync::Arc;
 
 use axum::Json;
-use hookledger_actors::people::{Issued, SETUP_LINK_TIME};
-use hookledger_actors::{Error, Ledger, clock};
+use hookledger_actors::{Error, Ledger};
 use hookledger_identity::Person;
 use hookledger_identity::oidc::issuer_name;
 use hookledger_schemas::access::{Member, member_id, person_by};
-use hookledger_schemas::event::{Data, Named};
 use hookledger_schemas::settings::{Invalid, Role};
-use hookledger_schemas::{Span, Text, Time};
-use http::{HeaderMap, StatusCode};
+use hookledger_schemas::{Text, Time};
+use http::StatusCode;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
@@ -19,46 +17,12 @@ use utoipa_axum::routes;
 use super::access::{Caller, Right};
 use super::input::{Input, Parameters, Path};
 use super::paging::{List, Paging};
-use super::tokens::expiry;
 use super::{Answer, Routes};
-use crate::auth::base_url;
-use crate::auth::session::Subject;
 
-const INVITATION_TIME: Span = Span::days(7);
 const LONGEST_FIELD: usize = 255;
 
 pub fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(get_session))
-        .routes(routes!(list_members, add_member))
-        .routes(routes!(change_member, remove_member))
-        .routes(routes!(list_invitations, invite))
-        .routes(routes!(revoke_invitation))
-        .routes(routes!(issue_setup_link))
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct SessionView {
-    /// The `by` of what the caller does.
-    by: String,
-    /// A person's.
-    name: Option<String>,
-    /// The role and the tenant that this request was made in.
-    role: Role,
-    tenant: Option<Text>,
-    /// What that role may do.
-    rights: Vec<Right>,
-    /// All that a person has; the header `Hookledger-Tenant` picks one.
-    roles: Vec<RoleView>,
-    /// With a cookie, every change must bring this as `Hookledger-Csrf`.
-    csrf: Option<String>,
-    expires: Option<Time>,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct RoleView {
-    role: Role,
-    tenant: Option<Text>,
+    Routes::new().routes(routes!(list_members, add_member)).routes(routes!(change_member, remove_member))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -96,32 +60,6 @@ pub struct NewRole {
     role: Role,
 }
 
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct NewInvitation {
-    role: Role,
-    tenant: Option<Text>,
-    /// A time, or a length of time from now. Seven days, if left out.
-    expires: Option<String>,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct InvitationView {
-    id: Text,
-    role: Option<Role>,
-    tenant: Option<Text>,
-    expires: Time,
-    by: Text,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct NewLink {
-    id: Text,
-    /// It works once, and is shown only now.
-    url: String,
-    expires: Time,
-}
-
 fn views(ledger: &Ledger, members: &[Arc<Member>]) -> Result<Vec<MemberView>, Error> {
     Ok(members.iter().zip(ledger.people(members)?).map(|(member, person)| view(member, person)).collect())
 }
@@ -143,11 +81,6 @@ fn view(member: &Member, person: Option<Person>) -> MemberView {
     }
 }
 
-fn link(base: &str, page: &str, issued: Issued) -> (StatusCode, Json<NewLink>) {
-    let url = format!("{base}/auth/{page}?token={}", issued.token.expose());
-    (StatusCode::CREATED, Json(NewLink { id: issued.id, url, expires: issued.expires }))
-}
-
 impl Caller {
     fn reach_member(&self, id: &Text) -> Answer<Arc<Member>> {
         self.reach(Right::Own, "member", self.gateway.registry().access.members.get(id).cloned(), |member| {
@@ -156,7 +89,7 @@ impl Caller {
     }
 
     /// The tenant in which the caller may give out this role.
-    fn may_grant(&self, role: Role, tenant: Option<Text>) -> Answer<Option<Text>> {
+    pub fn may_grant(&self, role: Role, tenant: Option<Text>) -> Answer<Option<Text>> {
         let tenant = self.scope(Right::Own, tenant)?;
         self.need_operator_for(!role.is_within_a_tenant(), "give a role for the whole deployment").map(|()| tenant)
     }
@@ -194,22 +127,6 @@ impl Caller {
         }
         Ok(Person { issuer, subject, name })
     }
-}
-
-/// Show who is calling, and in which role
-#[utoipa::path(get, path = "/v1/session", responses((status = 200, body = SessionView)))]
-async fn get_session(caller: Caller) -> Json<SessionView> {
-    let (registry, session) = (caller.gateway.registry(), caller.session());
-    let (name, roles) = match session.map(|session| &session.subject) {
-        Some(Subject::Person(key, person)) => (
-            Some(person.name.clone()),
-            registry.access.roles(*key).map(|(tenant, role)| RoleView { role, tenant: tenant.cloned() }).collect(),
-        ),
-        _ => (None, vec![RoleView { role: caller.role, tenant: caller.tenant.clone() }]),
-    };
-    let (csrf, expires) = session.map(|session| (session.csrf.clone(), session.expires)).unzip();
-    let rights = caller.rights();
-    Json(SessionView { by: caller.by, name, role: caller.role, tenant: caller.tenant, rights, roles, csrf, expires })
 }
 
 /// List members, those who have been removed included
@@ -253,52 +170,4 @@ async fn remove_member(caller: Caller, Path(id): Path<Text>, mut parameters: Par
     parameters.finish()?;
     caller.gateway.remove_member(&member, erases, &caller.by).await?;
     Ok(StatusCode::NO_CONTENT)
-}
-
-/// List the invitations that are open
-#[utoipa::path(get, path = "/v1/invitations", params(("tenant" = Option<String>, Query), Paging), responses((status = 200, body = List<InvitationView>)))]
-async fn list_invitations(caller: Caller, mut parameters: Parameters) -> Answer<Json<List<InvitationView>>> {
-    let (scope, registry, now) =
-        (caller.take_scope(Right::ReadTokens, &mut parameters)?, caller.gateway.registry(), clock::now());
-    let open = registry
-        .access
-        .invitations
-        .iter()
-        .filter(|(_, own)| now < own.issued.expires && (scope.is_none() || own.tenant == scope));
-    Paging::only(parameters)?.by_name(open, |id, own| {
-        Ok(InvitationView {
-            id: id.clone(),
-            role: own.issued.role,
-            tenant: own.tenant.clone(),
-            expires: own.issued.expires,
-            by: own.by.clone(),
-        })
-    })
-}
-
-/// Invite whoever first opens the link and signs in
-#[utoipa::path(post, path = "/v1/invitations", request_body = NewInvitation, responses((status = 201, body = NewLink)))]
-async fn invite(caller: Caller, headers: HeaderMap, input: Input) -> Answer<(StatusCode, Json<NewLink>)> {
-    caller.need(Right::Own)?;
-    let NewInvitation { role, tenant, expires } = input.parse()?;
-    let expires = expires.as_deref().map(expiry).transpose()?.unwrap_or(clock::now() + INVITATION_TIME);
-    let issued = caller.gateway.invite(caller.may_grant(role, tenant)?, Some(role), expires, &caller.by).await?;
-    Ok(link(&base_url(&caller.node, &headers), "invitation", issued))
-}
-
-/// Revoke an invitation or a setup link
-#[utoipa::path(delete, path = "/v1/invitations/{id}", params(("id" = String, Path)), responses((status = 204)))]
-async fn revoke_invitation(caller: Caller, Path(id): Path<Text>) -> Answer<StatusCode> {
-    let found = caller.gateway.registry().access.invitations.get(&id).cloned();
-    let invitation = caller.reach(Right::Own, "invitation", found, |own| own.tenant.as_ref())?;
-    caller.gateway.record(invitation.tenant.clone(), Data::InvitationRevoked(Named { id }), &caller.by).await?;
-    Ok(StatusCode::NO_CONTENT)
-}
-
-/// Issue a setup link, good once and for an hour; any earlier one stops working
-#[utoipa::path(post, path = "/v1/setup-links", responses((status = 201, body = NewLink)))]
-async fn issue_setup_link(caller: Caller, headers: HeaderMap) -> Answer<(StatusCode, Json<NewLink>)> {
-    caller.need(Right::Operate)?;
-    let issued = caller.gateway.invite(None, None, clock::now() + SETUP_LINK_TIME, &caller.by).await?;
-    Ok(link(&base_url(&caller.node, &headers), "setup", issued))
 }

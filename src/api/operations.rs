@@ -9,12 +9,23 @@ use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use serde::Serialize;
 use utoipa::ToSchema;
+use utoipa_axum::routes;
 
 use super::access::{Caller, Right};
+use super::document::DOCUMENT;
 use super::input::{Parameters, Path};
 use super::paging::{List, Paging};
-use super::{Answer, OPENAPI};
+use super::{Answer, Routes};
 use crate::problem::Problem;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(get_stats))
+        .routes(routes!(list_actors))
+        .routes(routes!(restart_actor))
+        .routes(routes!(get_metrics))
+        .routes(routes!(get_openapi))
+}
 
 #[derive(Serialize, ToSchema)]
 pub struct Stats {
@@ -44,7 +55,7 @@ pub struct DeliveryCounts {
     params(("tenant" = Option<String>, Query), ("as_of" = Option<String>, Query, description = "A log position or a time")),
     responses((status = 200, body = Stats))
 )]
-pub async fn get_stats(caller: Caller, mut parameters: Parameters) -> Answer<Json<Stats>> {
+async fn get_stats(caller: Caller, mut parameters: Parameters) -> Answer<Json<Stats>> {
     let scope = caller.take_scope(Right::Read, &mut parameters)?;
     let (as_of, registry) = (parameters.take::<String>("as_of")?, caller.gateway.registry());
     parameters.finish()?;
@@ -78,7 +89,7 @@ pub async fn get_stats(caller: Caller, mut parameters: Parameters) -> Answer<Jso
 
 /// List the actors
 #[utoipa::path(get, path = "/v1/actors", params(Paging), responses((status = 200, body = List<ActorReport>)))]
-pub async fn list_actors(caller: Caller, parameters: Parameters) -> Answer<Json<List<ActorReport>>> {
+async fn list_actors(caller: Caller, parameters: Parameters) -> Answer<Json<List<ActorReport>>> {
     caller.need(Right::ReadActors)?;
     let actors = caller.gateway.actors().into_iter().map(|actor| (actor.name.clone(), actor));
     Paging::only(parameters)?.by_name(actors, |_, actor| Ok(actor))
@@ -86,20 +97,20 @@ pub async fn list_actors(caller: Caller, parameters: Parameters) -> Answer<Json<
 
 /// Kill an actor as a crash would; its supervisor restarts it
 #[utoipa::path(post, path = "/v1/actors/{name}/restart", params(("name" = String, Path)), responses((status = 202)))]
-pub async fn restart_actor(caller: Caller, Path(name): Path<String>) -> Answer<StatusCode> {
+async fn restart_actor(caller: Caller, Path(name): Path<String>) -> Answer<StatusCode> {
     caller.need(Right::Operate)?;
     if caller.gateway.kill_actor(&name).await { Ok(StatusCode::ACCEPTED) } else { Err(Problem::not_found("actor")) }
 }
 
 /// Metrics, in Prometheus's text format
 #[utoipa::path(get, path = "/metrics", responses((status = 200, content_type = "text/plain")))]
-pub async fn get_metrics(caller: Caller) -> Answer<Response> {
+async fn get_metrics(caller: Caller) -> Answer<Response> {
     caller.need(Right::ReadMetrics)?;
     Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], caller.gateway.metrics_text()).into_response())
 }
 
 /// This document
 #[utoipa::path(get, path = "/openapi.json", responses((status = 200, content_type = "application/json")))]
-pub async fn get_openapi(_: Caller) -> Response {
-    Json(&*OPENAPI).into_response()
+async fn get_openapi(_: Caller) -> Response {
+    Json(&*DOCUMENT).into_response()
 }

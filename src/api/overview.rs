@@ -85,7 +85,7 @@ fn failures(ledger: &Ledger, tenant: Option<&Text>, after: Position, through: Po
     params(
         ("tenant" = Option<String>, Query),
         ("step" = Option<String>, Query, description = "Each step's length; `1h` unless given"),
-        ("steps" = Option<u32>, Query, description = "24 unless given; at most 100"),
+        ("steps" = Option<u32>, Query, minimum = 1, maximum = 100, description = "24 unless given"),
         ("as_of" = Option<String>, Query, description = "A log position or a time, at which the last step is cut off")
     ),
     responses((status = 200, body = Series))

@@ -73,7 +73,7 @@ async fn get_proof(caller: Caller, Path(id): Path<String>, parameters: Parameter
 #[utoipa::path(
     get,
     path = "/v1/consistency",
-    params(("from" = u64, Query), ("to" = Option<u64>, Query, description = "The head unless given")),
+    params(("from" = u64, Query, minimum = 1), ("to" = Option<u64>, Query, minimum = 1, description = "The head unless given")),
     responses((status = 200, body = Consistency))
 )]
 async fn get_consistency(caller: Caller, mut parameters: Parameters) -> Answer<Json<Consistency>> {

@@ -13,22 +13,28 @@ use hookledger_serving::holding;
 use http::header::CONTENT_TYPE;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+use utoipa_axum::routes;
 
-use super::Answer;
 use super::access::{Caller, Right};
 use super::input::{Input, Parameters, Path};
 use super::paging::{HIGHEST_LIMIT, List};
 use super::targets::Within;
+use super::{Answer, Routes};
 use crate::problem::Problem;
 
 const DEFAULT_LIMIT: usize = 10;
 const LONGEST_WAIT: Span = Span::seconds(60);
 const LONGEST_LEASE: Span = Span::hours(1);
 
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(pull)).routes(routes!(ack)).routes(routes!(nack))
+}
+
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PullRequest {
     /// 10 unless given; at most 1000.
+    #[schema(minimum = 1, maximum = 1000)]
     limit: Option<usize>,
     /// How long to wait for the first; up to 60s. Not at all, unless given.
     wait: Option<Span>,
@@ -70,6 +76,7 @@ pub struct Nack {
     #[schema(value_type = Vec<String>)]
     receipts: Several<String>,
     /// The HTTP status that the consumer's handler gave, for the record.
+    #[schema(maximum = 65535)]
     status: Option<u16>,
     /// Wait at least this long, up to 1h.
     delay: Option<Span>,
@@ -97,12 +104,7 @@ fn admit(caller: &Caller, within: &Within, parameters: Parameters) -> Answer<()>
     request_body = Option<PullRequest>,
     responses((status = 200, body = List<LeasedView>))
 )]
-pub async fn pull(
-    caller: Caller,
-    Path(within): Path<Within>,
-    parameters: Parameters,
-    input: Input,
-) -> Answer<Response> {
+async fn pull(caller: Caller, Path(within): Path<Within>, parameters: Parameters, input: Input) -> Answer<Response> {
     admit(&caller, &within, parameters)?;
     let PullRequest { limit, wait, lease } = input.parse()?;
     let (limit, wait) = (limit.unwrap_or(DEFAULT_LIMIT), wait.unwrap_or_default());
@@ -136,7 +138,7 @@ async fn settle(
 
 /// Say that leased deliveries have been taken
 #[utoipa::path(post, path = "/v1/tenants/{tenant}/targets/{id}/ack", params(Within), request_body = Ack, responses((status = 200, body = Settled)))]
-pub async fn ack(
+async fn ack(
     caller: Caller,
     Path(within): Path<Within>,
     parameters: Parameters,
@@ -148,7 +150,7 @@ pub async fn ack(
 
 /// Return leased deliveries, to be tried again by the target's schedule
 #[utoipa::path(post, path = "/v1/tenants/{tenant}/targets/{id}/nack", params(Within), request_body = Nack, responses((status = 200, body = Settled)))]
-pub async fn nack(
+async fn nack(
     caller: Caller,
     Path(within): Path<Within>,
     parameters: Parameters,

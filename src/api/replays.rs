@@ -13,12 +13,20 @@ use hookledger_schemas::{Text, Time};
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+use utoipa_axum::routes;
 
-use super::Answer;
 use super::access::{Caller, Right};
 use super::deliveries::Summary;
 use super::input::{Input, Parameters, Path};
 use super::paging::{List, Paging};
+use super::{Answer, Routes};
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(replay_delivery))
+        .routes(routes!(list_replays, start_replay))
+        .routes(routes!(get_replay, cancel_replay))
+}
 
 /// By default a failed delivery goes to the targets that did not get it, and any other to all that its routes now name.
 #[derive(Deserialize, ToSchema)]
@@ -99,7 +107,7 @@ impl Caller {
     request_body = Option<ReplayOne>,
     responses((status = 202, body = Summary))
 )]
-pub async fn replay_delivery(
+async fn replay_delivery(
     caller: Caller,
     Path(id): Path<String>,
     parameters: Parameters,
@@ -119,7 +127,7 @@ pub async fn replay_delivery(
     request_body = ReplayMany,
     responses((status = 202, body = ReplayView), (status = 200, body = DryRun))
 )]
-pub async fn start_replay(caller: Caller, parameters: Parameters, input: Input) -> Answer<Response> {
+async fn start_replay(caller: Caller, parameters: Parameters, input: Input) -> Answer<Response> {
     caller.need(Right::Steer)?;
     parameters.finish()?;
     let ReplayMany { filter, dry_run, targets, all_targets } = input.parse()?;
@@ -136,7 +144,7 @@ pub async fn start_replay(caller: Caller, parameters: Parameters, input: Input) 
 
 /// List replays, oldest first
 #[utoipa::path(get, path = "/v1/replays", params(Paging), responses((status = 200, body = List<ReplayView>)))]
-pub async fn list_replays(caller: Caller, parameters: Parameters) -> Answer<Json<List<ReplayView>>> {
+async fn list_replays(caller: Caller, parameters: Parameters) -> Answer<Json<List<ReplayView>>> {
     caller.need(Right::Read)?;
     let registry = caller.gateway.registry();
     let replays = registry.replays.0.iter().filter(|(_, replay)| caller.sees(replay.tenant.as_ref()));
@@ -145,13 +153,13 @@ pub async fn list_replays(caller: Caller, parameters: Parameters) -> Answer<Json
 
 /// Show a replay's progress
 #[utoipa::path(get, path = "/v1/replays/{id}", params(("id" = String, Path)), responses((status = 200, body = ReplayView)))]
-pub async fn get_replay(caller: Caller, Path(id): Path<Text>) -> Answer<Json<ReplayView>> {
+async fn get_replay(caller: Caller, Path(id): Path<Text>) -> Answer<Json<ReplayView>> {
     Ok(Json(view(&id, &*caller.reach_replay(Right::Read, &id)?)))
 }
 
 /// Cancel a replay; what it has queued already still goes
 #[utoipa::path(delete, path = "/v1/replays/{id}", params(("id" = String, Path)), responses((status = 200, body = ReplayView)))]
-pub async fn cancel_replay(caller: Caller, Path(id): Path<Text>) -> Answer<Json<ReplayView>> {
+async fn cancel_replay(caller: Caller, Path(id): Path<Text>) -> Answer<Json<ReplayView>> {
     caller.reach_replay(Right::Steer, &id)?;
     caller.gateway.cancel_replay(id.clone(), &caller.by).await?;
     get_replay(caller, Path(id)).await

@@ -11,14 +11,22 @@ use hookledger_schemas::settings::Route;
 use http::StatusCode;
 use serde::Serialize;
 use utoipa::ToSchema;
+use utoipa_axum::routes;
 
-use super::Answer;
 use super::access::{Caller, Right};
 use super::input::{Input, Parameters, Path};
 use super::paging::{List, Paging};
 use super::targets::Within;
 use super::views::{AsOf, Heading, Moment, Stored, stored};
+use super::{Answer, Routes};
 use crate::problem::Problem;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_routes))
+        .routes(routes!(get_route, put_route, delete_route))
+        .routes(routes!(test_route))
+}
 
 #[derive(Serialize, ToSchema)]
 pub struct RouteView {
@@ -38,7 +46,7 @@ fn view(id: &Text, entry: &Entry<Route>) -> RouteView {
 
 /// List a tenant's routes
 #[utoipa::path(get, path = "/v1/tenants/{tenant}/routes", params(("tenant" = String, Path), AsOf, Paging), responses((status = 200, body = List<RouteView>)))]
-pub async fn list_routes(
+async fn list_routes(
     caller: Caller,
     Path(tenant): Path<Text>,
     mut parameters: Parameters,
@@ -54,7 +62,7 @@ fn show(caller: &Caller, moment: &Moment, Within { tenant, id }: &Within) -> Ans
 
 /// Show a route
 #[utoipa::path(get, path = "/v1/tenants/{tenant}/routes/{id}", params(Within, AsOf), responses((status = 200, body = RouteView)))]
-pub async fn get_route(caller: Caller, Path(within): Path<Within>, parameters: Parameters) -> Answer<Json<RouteView>> {
+async fn get_route(caller: Caller, Path(within): Path<Within>, parameters: Parameters) -> Answer<Json<RouteView>> {
     show(&caller, &caller.only_moment(parameters).await?, &within)
 }
 
@@ -66,7 +74,7 @@ pub async fn get_route(caller: Caller, Path(within): Path<Within>, parameters: P
     request_body = Route,
     responses((status = 200, body = RouteView), (status = 201, body = RouteView))
 )]
-pub async fn put_route(caller: Caller, Path(within): Path<Within>, input: Input) -> Answer<Stored<RouteView>> {
+async fn put_route(caller: Caller, Path(within): Path<Within>, input: Input) -> Answer<Stored<RouteView>> {
     let replaces = caller.reach_tenant(Right::Steer, &within.tenant)?.routes.get(&within.id).map(|route| route.version);
     let (mut settings, id): (Route, _) = (input.replacement(&within.id, replaces)?, within.id.clone());
     within.claim(&mut settings.tenant)?;
@@ -77,7 +85,7 @@ pub async fn put_route(caller: Caller, Path(within): Path<Within>, input: Input)
 
 /// Delete a route; what it has routed still goes
 #[utoipa::path(delete, path = "/v1/tenants/{tenant}/routes/{id}", params(Within), responses((status = 204)))]
-pub async fn delete_route(caller: Caller, Path(Within { tenant, id }): Path<Within>) -> Answer<StatusCode> {
+async fn delete_route(caller: Caller, Path(Within { tenant, id }): Path<Within>) -> Answer<StatusCode> {
     caller.reach_tenant(Right::Steer, &tenant)?;
     caller.gateway.delete(Kind::Route, Some(tenant), id, &caller.by).await?;
     Ok(StatusCode::NO_CONTENT)
@@ -98,7 +106,7 @@ pub struct RouteTest {
     request_body = Route,
     responses((status = 200, body = RouteTest))
 )]
-pub async fn test_route(
+async fn test_route(
     caller: Caller,
     Path(within): Path<Within>,
     mut parameters: Parameters,

@@ -14,13 +14,18 @@ use hookledger_schemas::settings::{AUTO_PROVIDER, Invalid, OPEN_PROVIDER, Source
 use http::StatusCode;
 use serde::Serialize;
 use utoipa::ToSchema;
+use utoipa_axum::routes;
 
-use super::Answer;
 use super::access::{Caller, Right};
 use super::input::{Input, Parameters, Path};
 use super::paging::{List, Paging};
 use super::views::{AsOf, Heading, Moment, Stored, stored};
+use super::{Answer, Routes};
 use crate::problem::Problem;
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(list_sources)).routes(routes!(get_source, put_source, delete_source))
+}
 
 #[derive(Serialize, ToSchema)]
 pub struct SourceView {
@@ -84,7 +89,7 @@ impl Caller {
 
 /// List sources
 #[utoipa::path(get, path = "/v1/sources", params(("tenant" = Option<String>, Query), AsOf, Paging), responses((status = 200, body = List<SourceView>)))]
-pub async fn list_sources(caller: Caller, mut parameters: Parameters) -> Answer<Json<List<SourceView>>> {
+async fn list_sources(caller: Caller, mut parameters: Parameters) -> Answer<Json<List<SourceView>>> {
     let scope = caller.take_scope(Right::Read, &mut parameters)?;
     let moment = caller.moment(&mut parameters).await?;
     let sources = moment
@@ -97,7 +102,7 @@ pub async fn list_sources(caller: Caller, mut parameters: Parameters) -> Answer<
 
 /// Show a source
 #[utoipa::path(get, path = "/v1/sources/{id}", params(("id" = String, Path), AsOf), responses((status = 200, body = SourceView)))]
-pub async fn get_source(caller: Caller, Path(id): Path<Text>, parameters: Parameters) -> Answer<Json<SourceView>> {
+async fn get_source(caller: Caller, Path(id): Path<Text>, parameters: Parameters) -> Answer<Json<SourceView>> {
     caller.show_source(&caller.only_moment(parameters).await?, &id)
 }
 
@@ -109,7 +114,7 @@ pub async fn get_source(caller: Caller, Path(id): Path<Text>, parameters: Parame
     request_body = Source,
     responses((status = 200, body = SourceView), (status = 201, body = SourceView))
 )]
-pub async fn put_source(caller: Caller, Path(id): Path<Text>, input: Input) -> Answer<Stored<SourceView>> {
+async fn put_source(caller: Caller, Path(id): Path<Text>, input: Input) -> Answer<Stored<SourceView>> {
     let registry = caller.gateway.registry();
     let (existing, named_for) =
         (registry.sources.get(&id).cloned(), Text::from(id.split('.').next().unwrap_or_default()));
@@ -149,7 +154,7 @@ pub async fn put_source(caller: Caller, Path(id): Path<Text>, input: Input) -> A
 
 /// Delete a source; its deliveries stay
 #[utoipa::path(delete, path = "/v1/sources/{id}", params(("id" = String, Path)), responses((status = 204)))]
-pub async fn delete_source(caller: Caller, Path(id): Path<Text>) -> Answer<StatusCode> {
+async fn delete_source(caller: Caller, Path(id): Path<Text>) -> Answer<StatusCode> {
     let source = caller.reach_source(&caller.now(), Right::Own, &id)?;
     caller.need_operator_for(source.settings.broker().is_some(), "delete a queue source")?;
     let owner = source.settings.owner().cloned();

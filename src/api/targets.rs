@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::Json;
 use hookledger_actors::configuration::{Prepared, Resolver};
+use hookledger_actors::sealed::unless_damaged;
 use hookledger_actors::sending::{Act, Health};
 use hookledger_actors::{Error, Gateway};
 use hookledger_projections::{Field, Order, Term};
@@ -14,13 +15,25 @@ use hookledger_schemas::{Position, Text, Time};
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
 
-use super::Answer;
 use super::access::{Caller, Right};
 use super::input::{Input, Parameters, Path};
 use super::paging::{List, Paging};
 use super::views::{AsOf, Heading, Moment, Stored, stored};
+use super::{Answer, Routes};
 use crate::problem::Problem;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_targets))
+        .routes(routes!(get_target, put_target, delete_target))
+        .routes(routes!(pause_target))
+        .routes(routes!(resume_target))
+        .routes(routes!(reset_target))
+        .routes(routes!(probe_target))
+        .routes(routes!(list_interventions))
+}
 
 /// Names a target or a route.
 #[derive(Clone, Deserialize, IntoParams)]
@@ -83,7 +96,7 @@ impl Caller {
 
 /// List a tenant's targets
 #[utoipa::path(get, path = "/v1/tenants/{tenant}/targets", params(("tenant" = String, Path), AsOf, Paging), responses((status = 200, body = List<TargetView>)))]
-pub async fn list_targets(
+async fn list_targets(
     caller: Caller,
     Path(tenant): Path<Text>,
     mut parameters: Parameters,
@@ -104,11 +117,7 @@ async fn show(caller: &Caller, moment: Moment, Within { tenant, id }: Within) ->
 
 /// Show a target and its health
 #[utoipa::path(get, path = "/v1/tenants/{tenant}/targets/{id}", params(Within, AsOf), responses((status = 200, body = TargetView)))]
-pub async fn get_target(
-    caller: Caller,
-    Path(within): Path<Within>,
-    parameters: Parameters,
-) -> Answer<Json<TargetView>> {
+async fn get_target(caller: Caller, Path(within): Path<Within>, parameters: Parameters) -> Answer<Json<TargetView>> {
     show(&caller, caller.only_moment(parameters).await?, within).await
 }
 
@@ -120,7 +129,7 @@ pub async fn get_target(
     request_body = Target,
     responses((status = 200, body = TargetView), (status = 201, body = TargetView))
 )]
-pub async fn put_target(caller: Caller, Path(within): Path<Within>, input: Input) -> Answer<Stored<TargetView>> {
+async fn put_target(caller: Caller, Path(within): Path<Within>, input: Input) -> Answer<Stored<TargetView>> {
     let existing = caller.reach_tenant(Right::Steer, &within.tenant)?.targets.get(&within.id).cloned();
     let (replaces, id) = (existing.as_ref().map(|target| target.version), within.id.clone());
     let mut settings: Target = input.replacement(&id, replaces)?;
@@ -137,7 +146,7 @@ pub async fn put_target(caller: Caller, Path(within): Path<Within>, input: Input
 
 /// Delete a target; what was pending for it fails as `target_deleted`
 #[utoipa::path(delete, path = "/v1/tenants/{tenant}/targets/{id}", params(Within), responses((status = 204)))]
-pub async fn delete_target(caller: Caller, Path(within): Path<Within>) -> Answer<StatusCode> {
+async fn delete_target(caller: Caller, Path(within): Path<Within>) -> Answer<StatusCode> {
     caller.reach_target(Right::Steer, &within)?;
     caller.gateway.delete(Kind::Target, Some(within.tenant), within.id, &caller.by).await?;
     Ok(StatusCode::NO_CONTENT)
@@ -158,25 +167,25 @@ async fn intervene(caller: Caller, within: Within, act: Act, input: Input) -> An
 
 /// Hold a target's deliveries
 #[utoipa::path(post, path = "/v1/tenants/{tenant}/targets/{id}/pause", params(Within), request_body = Option<Reason>, responses((status = 200, body = TargetView)))]
-pub async fn pause_target(caller: Caller, Path(within): Path<Within>, input: Input) -> Answer<Json<TargetView>> {
+async fn pause_target(caller: Caller, Path(within): Path<Within>, input: Input) -> Answer<Json<TargetView>> {
     intervene(caller, within, Act::Pause, input).await
 }
 
 /// Let a paused target's deliveries go
 #[utoipa::path(post, path = "/v1/tenants/{tenant}/targets/{id}/resume", params(Within), request_body = Option<Reason>, responses((status = 200, body = TargetView)))]
-pub async fn resume_target(caller: Caller, Path(within): Path<Within>, input: Input) -> Answer<Json<TargetView>> {
+async fn resume_target(caller: Caller, Path(within): Path<Within>, input: Input) -> Answer<Json<TargetView>> {
     intervene(caller, within, Act::Resume, input).await
 }
 
 /// Close a target's circuits; a reason is required
 #[utoipa::path(post, path = "/v1/tenants/{tenant}/targets/{id}/reset", params(Within), request_body = Reason, responses((status = 200, body = TargetView)))]
-pub async fn reset_target(caller: Caller, Path(within): Path<Within>, input: Input) -> Answer<Json<TargetView>> {
+async fn reset_target(caller: Caller, Path(within): Path<Within>, input: Input) -> Answer<Json<TargetView>> {
     intervene(caller, within, Act::Reset, input).await
 }
 
 /// Read the target's `probe` URL once, and show its health
 #[utoipa::path(post, path = "/v1/tenants/{tenant}/targets/{id}/probe", params(Within), responses((status = 200, body = TargetView)))]
-pub async fn probe_target(caller: Caller, Path(within): Path<Within>) -> Answer<Json<TargetView>> {
+async fn probe_target(caller: Caller, Path(within): Path<Within>) -> Answer<Json<TargetView>> {
     let entry = caller.reach_target(Right::Steer, &within)?;
     caller.gateway.probe(&within.tenant, &within.id, &entry).await?;
     show(&caller, caller.now(), within).await
@@ -194,7 +203,7 @@ pub struct InterventionView {
 
 /// List who paused, resumed or reset a target and why, newest first
 #[utoipa::path(get, path = "/v1/tenants/{tenant}/targets/{id}/interventions", params(Within, Paging), responses((status = 200, body = List<InterventionView>)))]
-pub async fn list_interventions(
+async fn list_interventions(
     caller: Caller,
     Path(within): Path<Within>,
     parameters: Parameters,
@@ -214,7 +223,8 @@ pub async fn list_interventions(
                 if let Some(cursor) = items.get(paging.limit - 1).map(|last| last.position) {
                     return Ok(List::new(items, Some(cursor)));
                 }
-                let reason = act.sealed.map(|name| gateway.ledger.note(event.position, name)).transpose()?;
+                let reason = act.sealed.map(|name| unless_damaged(gateway.ledger.note(event.position, name)));
+                let reason = reason.transpose()?.flatten();
                 items.push(InterventionView {
                     position: event.position,
                     at: event.at,

@@ -9,12 +9,20 @@ use hookledger_schemas::{Span, Text};
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+use utoipa_axum::routes;
 
-use super::Answer;
 use super::access::{Caller, Right};
 use super::input::{Input, Parameters, Path};
 use super::paging::{List, Paging};
 use super::views::{AsOf, Heading, Stored, stored};
+use super::{Answer, Routes};
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_tenants))
+        .routes(routes!(get_tenant, put_tenant, delete_tenant))
+        .routes(routes!(regenerate_secret))
+}
 
 #[derive(Serialize, ToSchema)]
 pub struct TenantView {
@@ -34,7 +42,7 @@ fn view(id: &Text, state: &TenantState) -> TenantView {
 
 /// List tenants
 #[utoipa::path(get, path = "/v1/tenants", params(AsOf, Paging), responses((status = 200, body = List<TenantView>)))]
-pub async fn list_tenants(caller: Caller, mut parameters: Parameters) -> Answer<Json<List<TenantView>>> {
+async fn list_tenants(caller: Caller, mut parameters: Parameters) -> Answer<Json<List<TenantView>>> {
     caller.need(Right::Read)?;
     let registry = caller.moment(&mut parameters).await?.registry;
     let tenants = registry.tenants.iter().filter(|(id, _)| caller.sees(Some(id)));
@@ -43,7 +51,7 @@ pub async fn list_tenants(caller: Caller, mut parameters: Parameters) -> Answer<
 
 /// Show a tenant
 #[utoipa::path(get, path = "/v1/tenants/{tenant}", params(("tenant" = String, Path), AsOf), responses((status = 200, body = TenantView)))]
-pub async fn get_tenant(caller: Caller, Path(id): Path<Text>, parameters: Parameters) -> Answer<Json<TenantView>> {
+async fn get_tenant(caller: Caller, Path(id): Path<Text>, parameters: Parameters) -> Answer<Json<TenantView>> {
     let moment = caller.only_moment(parameters).await?;
     Ok(Json(view(&id, &*caller.read_tenant(&moment, &id)?)))
 }
@@ -56,7 +64,7 @@ pub async fn get_tenant(caller: Caller, Path(id): Path<Text>, parameters: Parame
     request_body = Tenant,
     responses((status = 200, body = TenantView), (status = 201, body = TenantView))
 )]
-pub async fn put_tenant(caller: Caller, Path(id): Path<Text>, input: Input) -> Answer<Stored<TenantView>> {
+async fn put_tenant(caller: Caller, Path(id): Path<Text>, input: Input) -> Answer<Stored<TenantView>> {
     caller.scope(Right::Operate, Some(id.clone()))?;
     let replaces = caller.gateway.registry().tenants.get(&id).map(|state| state.entry.version);
     caller.gateway.save(Prepared::tenant(&id, input.replacement(&id, replaces)?)?, replaces, &caller.by).await?;
@@ -65,7 +73,7 @@ pub async fn put_tenant(caller: Caller, Path(id): Path<Text>, input: Input) -> A
 
 /// Delete a tenant with all its objects; what was pending for it fails as `tenant_deleted`
 #[utoipa::path(delete, path = "/v1/tenants/{tenant}", params(("tenant" = String, Path)), responses((status = 204)))]
-pub async fn delete_tenant(caller: Caller, Path(id): Path<Text>) -> Answer<StatusCode> {
+async fn delete_tenant(caller: Caller, Path(id): Path<Text>) -> Answer<StatusCode> {
     caller.reach_tenant(Right::Operate, &id)?;
     caller.gateway.delete(Kind::Tenant, Some(id.clone()), id, &caller.by).await?;
     Ok(StatusCode::NO_CONTENT)
@@ -92,7 +100,7 @@ pub struct NewSecret {
     request_body = Option<Regeneration>,
     responses((status = 200, body = NewSecret))
 )]
-pub async fn regenerate_secret(
+async fn regenerate_secret(
     caller: Caller,
     Path(id): Path<Text>,
     parameters: Parameters,

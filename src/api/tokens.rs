@@ -11,12 +11,17 @@ use hookledger_schemas::{Span, Text, Time};
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+use utoipa_axum::routes;
 
-use super::Answer;
 use super::access::{Caller, Right};
 use super::input::{Input, Parameters, Path};
 use super::paging::{List, Paging};
 use super::views::AsOf;
+use super::{Answer, Routes};
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(list_tokens, issue_token)).routes(routes!(get_token, revoke_token))
+}
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -66,7 +71,7 @@ pub fn expiry(text: &str) -> Result<Time, Invalid> {
 
 /// List tokens
 #[utoipa::path(get, path = "/v1/tokens", params(("tenant" = Option<String>, Query), AsOf, Paging), responses((status = 200, body = List<TokenView>)))]
-pub async fn list_tokens(caller: Caller, mut parameters: Parameters) -> Answer<Json<List<TokenView>>> {
+async fn list_tokens(caller: Caller, mut parameters: Parameters) -> Answer<Json<List<TokenView>>> {
     let scope = caller.take_scope(Right::ReadTokens, &mut parameters)?;
     let (registry, paging) = (caller.moment(&mut parameters).await?.registry, Paging::only(parameters)?);
     let list = caller.query(move |gateway| {
@@ -83,7 +88,7 @@ pub async fn list_tokens(caller: Caller, mut parameters: Parameters) -> Answer<J
 
 /// Show a token
 #[utoipa::path(get, path = "/v1/tokens/{id}", params(("id" = String, Path), AsOf), responses((status = 200, body = TokenView)))]
-pub async fn get_token(caller: Caller, Path(id): Path<Text>, parameters: Parameters) -> Answer<Json<TokenView>> {
+async fn get_token(caller: Caller, Path(id): Path<Text>, parameters: Parameters) -> Answer<Json<TokenView>> {
     let found = caller.only_moment(parameters).await?.registry.token(&id).cloned();
     let issued = caller.reach(Right::ReadTokens, "token", found, |issued| issued.token.tenant.as_ref())?;
     Ok(Json(caller.query(move |gateway| views(&gateway.ledger, &[&issued])).await?.remove(0)))
@@ -91,7 +96,7 @@ pub async fn get_token(caller: Caller, Path(id): Path<Text>, parameters: Paramet
 
 /// Issue a token, shown once
 #[utoipa::path(post, path = "/v1/tokens", request_body = TokenRequest, responses((status = 201, body = NewToken)))]
-pub async fn issue_token(caller: Caller, input: Input) -> Answer<(StatusCode, Json<NewToken>)> {
+async fn issue_token(caller: Caller, input: Input) -> Answer<(StatusCode, Json<NewToken>)> {
     caller.need(Right::Own)?;
     let TokenRequest { name, role, tenant, mut target, expires } = input.parse()?;
     let tenant = caller.scope(Right::Own, tenant)?;
@@ -109,7 +114,7 @@ pub async fn issue_token(caller: Caller, input: Input) -> Answer<(StatusCode, Js
 
 /// Revoke a token
 #[utoipa::path(delete, path = "/v1/tokens/{id}", params(("id" = String, Path)), responses((status = 204)))]
-pub async fn revoke_token(caller: Caller, Path(id): Path<Text>) -> Answer<StatusCode> {
+async fn revoke_token(caller: Caller, Path(id): Path<Text>) -> Answer<StatusCode> {
     let found = caller.gateway.registry().token(&id).cloned();
     let issued = caller.reach(Right::Own, "token", found, |issued| issued.token.tenant.as_ref())?;
     caller.gateway.delete(Kind::Token, issued.token.tenant.clone(), id, &caller.by).await?;
