@@ -2,6 +2,8 @@
 
 mod chat;
 mod cli;
+mod compatibility;
+mod conformance;
 mod console;
 mod deploying;
 mod erasing;

@@ -7,6 +7,7 @@ mod browser;
 mod claims;
 mod connections;
 mod flows;
+pub mod history;
 mod journey;
 mod missed;
 mod restores;

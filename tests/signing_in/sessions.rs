@@ -5,7 +5,7 @@ use std::io::BufRead;
 use super::*;
 use crate::cli::process::run;
 
-fn open_setup(node: &Gateway, link: &str) -> (Browser, u16) {
+pub fn open_setup(node: &Gateway, link: &str) -> (Browser, u16) {
     let mut browser = Browser::default();
     let page = browser.post(&node.url("/auth/setup"), &[], &[("token", link.split_once("token=").unwrap().1)]);
     (browser, page.reply.status)
