@@ -1,6 +1,7 @@
 //! The saved projections, in SQLite. One transaction holds a layer and its mark, so they agree after any crash.
 
 use std::collections::BTreeSet;
+use std::io::{BufWriter, IntoInnerError, Write};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
@@ -85,9 +86,7 @@ impl Tables {
     pub fn load(&self) -> Result<(Memory, Mark, Registry)> {
         self.read(|database| {
             let mark: Mark = blob(database, "SELECT mark FROM mark", [], unpack)?.unwrap_or_default();
-            let pieces: Vec<Vec<u8>> =
-                all(database, "SELECT json FROM registry ORDER BY piece", [], |row| Ok(row.get(0)?))?;
-            let registry = (!pieces.is_empty()).then(|| serde_json::from_slice(&pieces.concat())).transpose()?;
+            let registry = load_registry(database)?;
             let mut memory = Memory { head: mark.position, ..Memory::default() };
             memory.counts = all(database, "SELECT scope, counts FROM counts", [], |row| {
                 Ok((row.get::<_, String>(0)?.into(), unpack(&row.get::<_, Vec<u8>>(1)?)?))
@@ -100,7 +99,7 @@ impl Tables {
             })?;
             let peaks = blob(database, "SELECT peaks FROM frontier", [], |bytes| Ok(bytes.to_vec()))?;
             memory.tree = Frontier::from_bytes(mark.position, &peaks.unwrap_or_default()).ok_or(TREE_IS_DAMAGED)?;
-            Ok((memory, mark, registry.unwrap_or_default()))
+            Ok((memory, mark, registry))
         })
     }
 
@@ -281,10 +280,44 @@ fn save_summaries(database: &Connection, layer: &Layer) -> Result<()> {
         run(database, "REPLACE INTO zones VALUES (?, ?, ?)", params![index, zone.earliest.0, zone.latest.0])?;
     }
     if let Some(registry) = &layer.registry {
-        run(database, "DELETE FROM registry", [])?;
-        for piece in serde_json::to_vec(registry)?.chunks(REGISTRY_PIECE_BYTES) {
-            run(database, "INSERT INTO registry (json) VALUES (?)", [piece])?;
-        }
+        save_registry(database, registry)?;
     }
     run(database, "REPLACE INTO mark VALUES (1, ?)", [postcard::to_stdvec(&layer.mark)?])
+}
+
+/// Piece by piece, since with many tenants the whole is tens of megabytes.
+fn save_registry(database: &Connection, registry: &Registry) -> Result<()> {
+    struct Pieces<'a> {
+        database: &'a Connection,
+        /// Kept apart from the writer's error, which would not say whether it is damage.
+        outcome: Result<()>,
+    }
+
+    impl Write for Pieces<'_> {
+        fn write(&mut self, piece: &[u8]) -> std::io::Result<usize> {
+            if self.outcome.is_ok() {
+                self.outcome = run(self.database, "INSERT INTO registry (json) VALUES (?)", [piece]);
+            }
+            Ok(piece.len())
+        }
+
+        fn flush(&mut self) -> std::io::Result<()> {
+            Ok(())
+        }
+    }
+
+    run(database, "DELETE FROM registry", [])?;
+    let mut pieces = BufWriter::with_capacity(REGISTRY_PIECE_BYTES, Pieces { database, outcome: Ok(()) });
+    serde_json::to_writer(&mut pieces, registry)?;
+    pieces.into_inner().map_err(IntoInnerError::into_error)?.outcome
+}
+
+fn load_registry(database: &Connection) -> Result<Registry> {
+    let length = database.query_row("SELECT coalesce(sum(length(json)), 0) FROM registry", [], |row| row.get(0))?;
+    let mut json = Vec::with_capacity(length);
+    all::<_, ()>(database, "SELECT json FROM registry ORDER BY piece", [], |row| {
+        json.extend_from_slice(row.get_ref(0)?.as_blob().map_err(rusqlite::Error::from)?);
+        Ok(())
+    })?;
+    Ok(if json.is_empty() { Registry::default() } else { serde_json::from_slice(&json)? })
 }
