@@ -1,13 +1,14 @@
 //! The console's files, from inside the binary. They hold no data, so they are served to anyone: the script signs in
 //! and calls the API like any other client.
 
-use std::sync::Arc;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::{Arc, LazyLock};
 
 use axum::Router;
 use axum::extract::Path;
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
-use http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY};
+use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY};
 
 use crate::problem::Problem;
 use crate::serve::Node;
@@ -72,6 +73,15 @@ const ASSETS: &[(&str, &str)] = embedded![
     "views/welcome.js",
 ];
 
+/// The page asks for its files under this folder, which changes with them, so that a browser can keep them.
+static EDITION: LazyLock<String> = LazyLock::new(|| {
+    let mut hasher = DefaultHasher::new();
+    ASSETS.hash(&mut hasher);
+    format!("{:016x}", hasher.finish())
+});
+static PAGE: LazyLock<String> =
+    LazyLock::new(|| include_str!("../console/index.html").replace("/assets/", &format!("/assets/v-{}/", *EDITION)));
+
 pub fn routes() -> Router<Arc<Node>> {
     let to_console = get(async || Redirect::to("/console/"));
     Router::new()
@@ -84,17 +94,20 @@ pub fn routes() -> Router<Arc<Node>> {
 
 /// Every view is the same page, whose script reads the address.
 async fn page() -> Response {
-    served("text/html; charset=utf-8", include_str!("../console/index.html"))
+    served("text/html; charset=utf-8", &PAGE)
 }
 
-async fn asset(Path(name): Path<String>) -> Result<Response, Problem> {
+/// During an upgrade a page may ask another node for its files. It gets that node's, and does not keep them.
+async fn asset(Path(path): Path<String>) -> Result<Response, Problem> {
+    let (edition, name) = path.strip_prefix("v-").and_then(|rest| rest.split_once('/')).unwrap_or(("", &path));
     let (_, text) = ASSETS.iter().find(|(own, _)| *own == name).ok_or_else(|| Problem::not_found("path"))?;
     let content_type = match name.rsplit('.').next() {
         Some("css") => "text/css; charset=utf-8",
         Some("svg") => "image/svg+xml",
         _ => "text/javascript; charset=utf-8",
     };
-    Ok(served(content_type, text))
+    let keeping = (edition == *EDITION).then_some([(CACHE_CONTROL, "max-age=31536000, immutable")]);
+    Ok((keeping, served(content_type, text)).into_response())
 }
 
 fn served(content_type: &'static str, text: &'static str) -> Response {
