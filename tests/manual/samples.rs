@@ -22,6 +22,7 @@ const NOT_RUN: &[(&str, &str, &str)] = &[
     ("kurrentdb.md", "kurrentdb://", "it needs a KurrentDB cluster and a bucket at Amazon"),
     ("laptop.md", "cloudflared", "it opens a tunnel to the internet"),
     ("performance.md", "bench/run", "it takes most of an hour; .ci/run has a short run"),
+    ("simulation.md", "cargo test", "it runs tests, for half an hour"),
     ("testing.md", "cargo test", "it runs this test"),
     ("testing.md", "bench/soak", "it takes twenty minutes"),
 ];
