@@ -20,6 +20,9 @@ pub fn many_targets(count: usize) -> (String, Vec<String>) {
     (names.iter().map(|name| format!("[targets.{name}]\nkind = 'pull'\n")).collect(), names)
 }
 
+/// Where it goes, its limit, and a body for a number.
+type Case<'a> = (&'a str, usize, &'a (dyn Fn(usize) -> Value + Sync));
+
 #[test]
 fn a_requests_body_may_have_1_mib() {
     let gateway = Gateway::running("");
@@ -34,7 +37,7 @@ fn lists_and_numbers_in_settings_end_where_the_manual_says() {
     let (targets, names) = many_targets(65);
     let gateway = Gateway::running(&targets);
     let secrets = |count: usize| Vec::from_iter((0..count).map(|number| format!("{SECRET}{number}")));
-    let cases: [(&str, usize, &dyn Fn(usize) -> Value); 5] = [
+    let cases: [Case; 5] = [
         ("/v1/sources/own", 8, &|count| json!({"provider": "github", "secret": secrets(count)})),
         (APP, 8, &|count| json!({"kind": "pull", "secret": vec![SIGNING_SECRET; count]})),
         (APP, 100, &|count| json!({"kind": "pull", "retry": vec!["1s"; count]})),
@@ -64,10 +67,10 @@ fn members_invitations_and_holds_end_at_their_counts() {
         "[oidc.staff]\nissuer = 'http://{}'\nclient_id = 'ledger'\nclient_secret = {{ env = 'SECRET' }}",
         issuer.address
     ));
-    let cases: [(&str, usize, fn(usize) -> Value); 3] = [
-        ("invitations", 100, |_| json!({"role": "viewer", "tenant": "default"})),
-        ("members", 1000, |number| json!({"provider": "staff", "subject": number.to_string(), "role": "auditor"})),
-        ("holds", 1000, |_| json!({"filter": {}, "reason": "r".repeat(1024)})),
+    let cases: [Case; 3] = [
+        ("invitations", 100, &|_| json!({"role": "viewer", "tenant": "default"})),
+        ("members", 1000, &|number| json!({"provider": "staff", "subject": number.to_string(), "role": "auditor"})),
+        ("holds", 1000, &|_| json!({"filter": {}, "reason": "r".repeat(1024)})),
     ];
     for (list, most, item) in cases {
         let add = |number| gateway.api("POST", &format!("/v1/{list}"), item(number));

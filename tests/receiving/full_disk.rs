@@ -35,7 +35,7 @@ impl SmallDisk {
 
 impl Drop for SmallDisk {
     fn drop(&mut self) {
-        _ = Command::new("umount").arg(self.0.path()).status();
+        _ = Command::new("umount").arg("--lazy").arg(self.0.path()).status();
     }
 }
 
