@@ -68,3 +68,18 @@ fn what_github_will_not_send_is_asked_for_five_times_and_shown_as_lost() {
     assert_eq!([too_old, refused, breaking].map(|guid| asked.iter().filter(|own| **own == guid).count()), [0, 5, 5]);
     assert_eq!(world.gateway.items(&format!("{RECOVERY}?state=lost")).len(), 2);
 }
+
+#[test]
+#[ignore = "needs Node"]
+fn a_round_that_is_asked_for_during_another_is_not_forgotten() {
+    let world = World::running("");
+    let config = std::fs::read_to_string(world.gateway.path("hookledger.toml")).unwrap();
+    assert!(world.gateway.reload(&config.replace("'1ms'", "'1s'")));
+    let app = world.add_app("ci", json!({}));
+    for recovered in 1..=3 {
+        // The round that recovered the last one is still in its pause.
+        world.github.ask("push", json!({"app": app, "status": 502}));
+        world.gateway.api("POST", RECOVERY, NO_BODY).expect(202);
+        world.gateway.once(RECOVERY, "/recovered", recovered);
+    }
+}

@@ -45,6 +45,9 @@ pub struct Round {
     /// GitHub's rate limit allows nothing before this.
     #[serde(skip)]
     rest_until: Time,
+    /// Another has been asked for since the last one began.
+    #[serde(skip)]
+    is_asked_for: bool,
 }
 
 impl Missed {
@@ -95,12 +98,15 @@ impl Gateway {
 
     /// Has the next round begin as soon as GitHub's rate limit allows.
     pub fn recover_now(&self, app: u64) {
-        self.apps.rounds.lock().entry(app).and_modify(|round| round.next_at = round.rest_until);
+        let mut rounds = self.apps.rounds.lock();
+        let round = rounds.entry(app).or_default();
+        (round.next_at, round.is_asked_for) = (round.rest_until, true);
         self.apps.bell.notify_one();
     }
 
     async fn recover(self: &Arc<Self>, id: u64) {
         let Ok(settings) = self.github() else { return };
+        self.apps.rounds.lock().entry(id).or_default().is_asked_for = false;
         let mut scan = self.apps.scans.lock().remove(&id).unwrap_or_default();
         let outcome: Outcome<()> = async {
             let app = self.app(id).await?;
@@ -112,7 +118,7 @@ impl Gateway {
         .await;
         let now = clock::now();
         let mut round =
-            Round { ended_at: Some(now), error: None, next_at: now + settings.recover_every, rest_until: now };
+            Round { ended_at: Some(now), next_at: now + settings.recover_every, rest_until: now, ..Round::default() };
         match outcome {
             Ok(()) => {}
             Err(Stop::GitHub(failure)) => {
@@ -131,7 +137,12 @@ impl Gateway {
             tracing::warn!(app = id, error, next_at = %round.next_at, "the search for missed webhooks has stopped for now");
         }
         self.apps.scans.lock().insert(id, scan);
-        self.apps.rounds.lock().insert(id, round);
+        let mut rounds = self.apps.rounds.lock();
+        // This round may have read GitHub's list before what the asker knows of was on it.
+        if rounds.get(&id).is_some_and(|asked| asked.is_asked_for) {
+            round.next_at = round.rest_until;
+        }
+        rounds.insert(id, round);
     }
 
     /// Says whether it has stopped short, with as many found as it keeps.
