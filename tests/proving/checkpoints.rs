@@ -148,6 +148,8 @@ fn a_node_signs_nothing_for_a_cut_or_rewritten_log_and_keeps_receiving() {
     ];
     for (forge, keeps_projections) in forgeries.into_iter().flat_map(|forge| [(forge, true), (forge, false)]) {
         honest.plant(&gateway);
+        // The last round's projections would show this log as cut, which the next start would record.
+        fs::remove_dir_all(gateway.path("hookledger-data/projections")).unwrap();
         command(&gateway, "rebuild", 0);
         let mut forged = Contents::of(&gateway);
         forge(&mut forged);
