@@ -190,6 +190,8 @@ pub enum Answer {
     Accepted(DeliveryId),
     /// The id belongs to the delivery at this position.
     Seen(Position),
+    /// The same, but a binding has moved since, and that delivery's tenant must not get this request's body.
+    SeenByAnother(Position),
 }
 
 /// Why a command led to no event.

@@ -224,7 +224,7 @@ fn a_tenants_actor_stops_when_idle_however_busy_the_others_are() {
 }
 
 #[test]
-fn a_repeat_never_meets_the_delivery_of_a_tenant_that_had_the_binding_before() {
+fn after_a_binding_has_moved_a_repeat_is_a_duplicate_and_leaves_its_body_with_nobody() {
     let gateway = Gateway::running("");
     let bind_to = |tenant: &str, other: &str| {
         gateway.put(&format!("/v1/tenants/{other}"), json!({}));
@@ -235,11 +235,13 @@ fn a_repeat_never_meets_the_delivery_of_a_tenant_that_had_the_binding_before() {
     bind_to("acme", "rival");
     let first = send("for acme").expect(202).id();
     bind_to("rival", "acme");
-    let second = send("for rival").expect(202).id();
-    assert_eq!(send("for rival").expect(200).id(), second);
-    assert_has(&gateway.delivery(&second), json!({"tenant": "rival", "duplicates": 1}));
-    assert_has(&gateway.delivery(&first), json!({"tenant": "acme", "duplicates": 0}));
-    gateway.api("GET", &format!("/v1/deliveries/{first}/payload?variant=1"), NO_BODY).expect(404);
+    for text in ["for acme", "for rival"] {
+        assert_eq!(send(text).expect(200).id(), first);
+    }
+    assert!(gateway.items("/v1/deliveries?tenant=rival").is_empty());
+    let variant = format!("/v1/deliveries/{first}/payload?variant=1");
+    gateway.api("GET", &variant, NO_BODY).expect(404);
     bind_to("acme", "rival");
-    assert_eq!(send("for acme").expect(200).id(), first);
+    send("for acme again").expect(200);
+    assert_eq!(gateway.api("GET", &variant, NO_BODY).expect(200).text(), body("for acme again"));
 }

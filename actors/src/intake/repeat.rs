@@ -47,7 +47,8 @@ impl Gateway {
         inbound: &Arc<Inbound>,
         seen: Seen,
     ) -> Result<Reception> {
-        let (Seen { first, own, parts, nonce, is_body_signed, kit }, inbound) = (seen, inbound.clone());
+        let (Seen { first, may_keep_variant, own, parts, nonce, is_body_signed, kit }, inbound) =
+            (seen, inbound.clone());
         let (first, likeness) = self
             .blocking(move |gateway| {
                 let first = gateway.first_at(first)?;
@@ -57,7 +58,7 @@ impl Gateway {
         if likeness == Likeness::Other && provider.sender_chooses_ids {
             return Ok(Reception::Refused(Rejection::ID_CONFLICT));
         }
-        let has_room = first.erased.is_none() && first.variants.len() < VARIANTS;
+        let has_room = may_keep_variant && first.erased.is_none() && first.variants.len() < VARIANTS;
         let variant = (likeness != Likeness::Known && has_room).then_some(own);
         let parts = if variant.is_some() { parts } else { Vec::new() };
         // A nonce that does not cover the body is spent if it is fresh, and may also come again in a retry.

@@ -60,6 +60,7 @@ pub(super) enum Verdict {
 /// A request whose id belongs to an earlier delivery.
 pub(super) struct Seen {
     pub first: Position,
+    pub may_keep_variant: bool,
     pub own: Variant,
     pub parts: Vec<Vec<u8>>,
     pub nonce: Option<Key>,
@@ -185,14 +186,17 @@ impl Job {
             move |answers, parts| {
                 let verdict = answers.and_then(|mut answers| match answers.remove(0)? {
                     Answer::Accepted(id) => Ok(Verdict::Settled(Reception::Stored { id, is_duplicate: false })),
-                    Answer::Seen(first) => Ok(Verdict::Seen(Box::new(Seen {
-                        first,
-                        own: Variant { sealed, payload_size },
-                        parts,
-                        nonce,
-                        is_body_signed: verified,
-                        kit,
-                    }))),
+                    answer @ (Answer::Seen(first) | Answer::SeenByAnother(first)) => {
+                        Ok(Verdict::Seen(Box::new(Seen {
+                            first,
+                            may_keep_variant: answer == Answer::Seen(first),
+                            own: Variant { sealed, payload_size },
+                            parts,
+                            nonce,
+                            is_body_signed: verified,
+                            kit,
+                        })))
+                    }
                     Answer::Done => unreachable!("a request is accepted or seen"),
                 });
                 drop((span, inbound, permit));

@@ -32,15 +32,11 @@ pub(super) fn receive(state: &Draft, arrival: &Arrival, occasion: &Occasion) -> 
     let source = &current.filter(|source| registry.is_receiving(source)).ok_or(Declined::Stale)?.settings;
     let earlier = received.dedup_key.map(|key| state.sighting(key)).transpose()?.flatten();
     let is_recent = |sighting: &Sighting| occasion.now - sighting.at < source.dedup_window();
-    let seen = match earlier.filter(is_recent) {
+    let first = match earlier.filter(is_recent) {
         None => sighting_of_all(state, &received.item_keys, is_recent)?,
         seen => seen,
     };
     let bound = || destination(registry, &received.source, source, &arrival.account);
-    let first = match seen {
-        Some(seen) if source.shared => first_for(state, bound(), seen, is_recent)?,
-        seen => seen,
-    };
     // A nonce that does not cover the body only keeps its signature from another delivery, so it may come in a retry.
     if received.verified || first.is_none() {
         check_nonce(state, &received.source, received.nonce, occasion.now)?;
@@ -51,13 +47,15 @@ pub(super) fn receive(state: &Draft, arrival: &Arrival, occasion: &Occasion) -> 
             Sameness::Likely => state.delivery_at(first.position)?.is_some_and(|first| first.key_last_used.is_none()),
             Sameness::Never => false,
         };
+        if is_same && source.shared && is_anothers(state, first, bound())? {
+            return Ok(Decision::nothing().answering(Answer::SeenByAnother(first.position)));
+        }
         if is_same {
             return Ok(Decision::nothing().answering(Answer::Seen(first.position)));
         }
     }
 
-    // A repeat that is new only to its tenant must not bind or unbind again.
-    let news = arrival.installation.as_deref().filter(|_| seen.is_none());
+    let news = arrival.installation.as_deref();
     let binding = news.map_or_else(Decision::nothing, |news| install::before(registry, &received.source, news));
     let newly_bound = binding.events.last().and_then(|(tenant, _)| tenant.clone());
     let tenant = newly_bound.as_ref().or_else(bound);
@@ -96,24 +94,10 @@ fn sighting_of_all(
     Ok(first)
 }
 
-/// The last delivery under a key that is this tenant's or nobody's. A binding may have moved since the key was used,
-/// and one tenant's request must not become a variant of another's, nor be dropped for it.
-fn first_for(
-    state: &Draft,
-    tenant: Option<&Text>,
-    last: Sighting,
-    is_recent: impl Fn(&Sighting) -> bool,
-) -> Result<Option<Sighting>, Stop> {
-    let mut next = Some(last.position);
-    while let Some(position) = next
-        && let Some(delivery) = state.delivery_at(position)?
-    {
-        if delivery.tenant.is_none() || delivery.tenant.as_ref() == tenant {
-            return Ok(Some(Sighting { position, at: delivery.id.time() }).filter(is_recent));
-        }
-        next = delivery.key_last_used;
-    }
-    Ok(None)
+fn is_anothers(state: &Draft, first: Sighting, tenant: Option<&Text>) -> Result<bool, Stop> {
+    Ok(state
+        .delivery_at(first.position)?
+        .is_some_and(|first| first.tenant.is_some() && first.tenant.as_ref() != tenant))
 }
 
 pub(super) fn repeat(
