@@ -1,5 +1,9 @@
 //! A phrase as base64 would write it, so that no text has to be decoded to be searched.
 
+use regex_automata::meta::Regex;
+
+use crate::RuleError;
+
 /// A shorter phrase would be found by chance, in text that is no base64.
 const SHORTEST_PHRASE_BYTES: usize = 8;
 /// The last two digits each have a second form, for URLs.
@@ -8,17 +12,35 @@ const CASE_BIT: u8 = 0x20;
 /// Mail breaks its lines between groups of four digits, and JSON escapes the breaks.
 const LINE_BREAK: &str = r"(?:\r?\n|(?:\\r)?\\n)?";
 
-/// A regular expression for the phrase at each of the three places that it can have in a group of bytes. ASCII letters
-/// match in either case.
-pub(super) fn pattern(phrase: &str) -> Option<String> {
-    (phrase.len() >= SHORTEST_PHRASE_BYTES).then(|| [0, 1, 2].map(|offset| at_offset(phrase, offset)).join("|"))
+/// The phrase at each of the three places that it can have in a group of bytes. ASCII letters match in either case.
+pub(super) struct InBase64 {
+    /// One whole group for each place. These few literals are searched for several times as fast as `whole` is.
+    trace: Regex,
+    whole: Regex,
 }
 
-fn at_offset(phrase: &str, offset: usize) -> String {
+impl InBase64 {
+    pub fn new(phrase: &str) -> Result<Option<Self>, RuleError> {
+        if phrase.len() < SHORTEST_PHRASE_BYTES {
+            return Ok(None);
+        }
+        let places = [0, 1, 2].map(|offset| groups(phrase, offset));
+        let any_of = |patterns: [String; 3]| Regex::new(&patterns.join("|")).map_err(RuleError::new);
+        // Only the first and the last group can be partly another text's.
+        let trace = any_of(places.each_ref().map(|groups| groups[1].clone()))?;
+        Ok(Some(Self { trace, whole: any_of(places.map(|groups| groups.join(LINE_BREAK)))? }))
+    }
+
+    pub fn is_in(&self, text: &[u8]) -> bool {
+        self.trace.is_match(text) && self.whole.is_match(text)
+    }
+}
+
+fn groups(phrase: &str, offset: usize) -> Vec<String> {
     // Each byte, and which of its bits are certain.
     let own = phrase.bytes().map(|byte| (byte, if byte.is_ascii_alphabetic() { !CASE_BIT } else { u8::MAX }));
     let bytes: Vec<_> = std::iter::repeat_n((0, 0), offset).chain(own).collect();
-    bytes.chunks(3).map(group).collect::<Vec<_>>().join(LINE_BREAK)
+    bytes.chunks(3).map(group).collect()
 }
 
 fn group(bytes: &[(u8, u8)]) -> String {

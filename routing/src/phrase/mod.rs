@@ -9,6 +9,7 @@ use escapes::{Alphabet, Escaping};
 use regex_automata::meta::Regex;
 pub use unpacking::Undecodable;
 
+use self::base64::InBase64;
 use crate::RuleError;
 
 /// Escapes inside escapes, as in JSON inside a JSON string inside a form field, are undone this deep.
@@ -22,7 +23,7 @@ const OVERLAP_BYTES: usize = 64 << 10;
 pub struct Phrase {
     pattern: Regex,
     /// Apart from `pattern`, which is much quicker alone.
-    in_base64: Option<Regex>,
+    in_base64: Option<InBase64>,
     alphabet: Alphabet,
 }
 
@@ -37,9 +38,8 @@ impl Phrase {
     pub fn new(text: &str) -> Result<Phrase, RuleError> {
         // Forms and URLs write a space as a plus.
         let pattern = format!("(?i){}", regex_syntax::escape(text).replace(' ', "[ +]"));
-        let compile = |pattern: String| Regex::new(&pattern).map_err(RuleError::new);
-        let in_base64 = base64::pattern(text).map(compile).transpose()?;
-        Ok(Phrase { pattern: compile(pattern)?, in_base64, alphabet: Alphabet::of(text) })
+        let pattern = Regex::new(&pattern).map_err(RuleError::new)?;
+        Ok(Phrase { pattern, in_base64: InBase64::new(text)?, alphabet: Alphabet::of(text) })
     }
 
     pub fn scanner(&self) -> Scanner<'_> {
@@ -74,7 +74,7 @@ impl Scanner<'_> {
     fn finds_under(&mut self, text: &[u8], charset: &'static Encoding, layers: u8) -> bool {
         let Phrase { pattern, in_base64, alphabet } = self.phrase;
         self.bytes += text.len() as u64;
-        if pattern.is_match(text) || in_base64.as_ref().is_some_and(|pattern| pattern.is_match(text)) {
+        if pattern.is_match(text) || in_base64.as_ref().is_some_and(|encoded| encoded.is_in(text)) {
             return true;
         }
         let is_in_charset = alphabet.has_beyond_ascii && charset.is_ascii_compatible() && str::from_utf8(text).is_err();
