@@ -20,7 +20,8 @@ class Chores:
         """One that a kill interrupts is left for the next to finish."""
         life = self._subject.life()
         try:
-            self._subject.command("keys", "rotate", "--url", self._subject.environment["HOOKLEDGER_URL"])
+            with self._subject.rotating:
+                self._subject.command("keys", "rotate", "--url", self._subject.environment["HOOKLEDGER_URL"])
             self.rotations += 1
         except BenchError:
             if self._subject.life() == life:

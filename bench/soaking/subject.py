@@ -18,6 +18,8 @@ class Subject(Gateway):
         self.kills = 0
         # Held from a kill until the next process is ready.
         self._restarting = threading.Lock()
+        # A rotation that finds no gateway opens the log itself, and a start is refused until it is done.
+        self.rotating = threading.Lock()
 
     def __enter__(self) -> "Subject":
         return self
@@ -35,11 +37,12 @@ class Subject(Gateway):
         with self._restarting:
             self._end(self._server)
             self.kill()
-            if again_after is not None:
-                with Child([self.binary, "serve"], cwd=self.home, env=self.environment) as starting:
-                    time.sleep(again_after)
-                    self._end(starting)
-            self.start()
+            with self.rotating:
+                if again_after is not None:
+                    with Child([self.binary, "serve"], cwd=self.home, env=self.environment) as starting:
+                        time.sleep(again_after)
+                        self._end(starting)
+                self.start()
 
     def stop(self) -> None:
         self._server.process.terminate()
