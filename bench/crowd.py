@@ -1,18 +1,17 @@
 """A ledger unlike the other rows': many tenants taking turns, bodies that are not GitHub's, and a backlog."""
 
 import base64
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from itertools import cycle
 from urllib.parse import urlencode
 
-from gateway import Gateway
+from gateway import API_CLIENTS, Gateway
 from payloads import Author, Payload, encode
 from system import wait_until
 
-API_CLIENTS = 8
 BODIES = 3_000
 # One tenant's target takes nothing, so its deliveries stay pending.
 WAITING = "tenant-1"
@@ -60,7 +59,14 @@ def gather(gateway: Gateway, tenants: int) -> Crowd:
         return Crowd(dict(zip(names, clients.map(partial(_add_tenant, gateway), names), strict=True)))
 
 
-def settle(gateway: Gateway) -> None:
+def fill(gateway: Gateway, bodies: Sequence[Payload], total: int) -> None:
+    """A few are sent one by one, since wrk runs for a whole second."""
+    if total > len(bodies):
+        gateway.fill(bodies, total)
+    else:
+        for payload in bodies[:total]:
+            gateway.deliver(payload, payload.path)
+
     def is_settled() -> bool:
         return bool(gateway.count("pending") == gateway.api.get(f"/v1/stats?tenant={WAITING}")["deliveries"]["total"])
 

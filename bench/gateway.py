@@ -18,6 +18,7 @@ from system import LOOPBACK, Child, Environment, output_of, require, seconds_for
 
 ADMIN_TOKEN = "the-benchmarks-admin-token-which-guards-nothing"
 LONGEST_BURST_SECONDS = 5
+API_CLIENTS = 8
 
 
 @dataclass(frozen=True)

@@ -147,17 +147,8 @@ def _commands(gateway: Gateway, delivery: str) -> Seconds:
 def _on_ledger(plan: Plan, store: Environment, tenant_count: int, deliveries: int) -> Seconds:
     with plan.empty_gateway(store) as gateway:
         tenants = crowd.gather(gateway, tenant_count)
-        bodies = list(tenants.payloads())
-
-        def fill() -> None:
-            gateway.fill(bodies, deliveries) if deliveries > len(bodies) else send_each(bodies[:deliveries])
-            crowd.settle(gateway)
-
-        def send_each(some: list[payloads.Payload]) -> None:
-            for payload in some:
-                gateway.deliver(payload, payload.path)
-
-        yield "Ingress: filling the ledger", seconds_for(fill)
+        filling = partial(crowd.fill, gateway, list(tenants.payloads()), deliveries)
+        yield "Ingress: filling the ledger", seconds_for(filling)
         # So that nothing is answered from what the filling left in memory.
         gateway.stop()
         gateway.start()

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import payloads
-from gateway import Gateway
+from gateway import API_CLIENTS, Gateway
 from load import Load
 from payloads import Payload
 from plan import Figures, Plan
@@ -17,7 +17,6 @@ from system import closed_port, require, wait_until
 
 LIVE_EVENT = "for_the_live_target"
 UNNOTICED_DELAY_MS = 1
-API_CLIENTS = 8
 
 
 def forwarded(plan: Plan, **route: object) -> Figures:
