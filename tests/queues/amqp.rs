@@ -97,3 +97,20 @@ fn a_dead_letter_that_is_refused_repeats_nothing() {
     gateway.stop();
     assert_eq!(rabbit.unacknowledged(), 2);
 }
+
+#[test]
+#[ignore = "needs rabbitmq-server"]
+fn few_large_messages_are_taken_ahead_and_the_order_outlasts_each_change_of_prefetch() {
+    for kind in ["classic", "quorum"] {
+        let rabbit = Rabbit::with(&[("x-queue-type", kind)]);
+        let gateway = suite::gated(&rabbit);
+        let large = |count: u8| (0..count).map(|byte| vec![byte; 3 << 20]).collect::<Vec<_>>();
+        gateway.hold_the_sync_of(|| rabbit.publish(&large(16)));
+        assert!(rabbit.ready() >= 8);
+        let rest = [numbered(1..400), large(6), numbered(400..600)].concat();
+        rabbit.publish(&rest);
+        gateway.open_the_gate();
+        assert!(gateway.job_bodies(17 + rest.len())[1..] == [large(16), rest].concat(), "{kind}");
+        assert!(!gateway.log().contains("cannot be read"), "{}", gateway.log());
+    }
+}

@@ -96,6 +96,12 @@ impl Rabbit {
         block_on(self.channel().queue_declare(queue.as_str().into(), options, full)).unwrap();
     }
 
+    /// The messages that no consumer has been given.
+    pub fn ready(&self) -> u32 {
+        let options = QueueDeclareOptions { passive: true, ..Default::default() };
+        block_on(self.channel().queue_declare(self.queue.as_str().into(), options, table(&[]))).unwrap().message_count()
+    }
+
     pub fn delete(&self) {
         block_on(self.channel().queue_delete(self.queue.as_str().into(), Default::default())).unwrap();
     }

@@ -1,11 +1,13 @@
 //! An AMQP 0-9-1 queue.
 
+mod subscription;
+
 use std::collections::{HashSet, VecDeque};
 use std::hash::BuildHasher;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures_util::{FutureExt, StreamExt};
+use futures_util::FutureExt;
 use hookledger_schemas::Text;
 use hookledger_schemas::command::Sameness;
 use lapin::message::Delivery;
@@ -13,17 +15,14 @@ use lapin::options::{BasicAckOptions, BasicPublishOptions, QueueDeclareOptions};
 use lapin::tcp::{OwnedIdentity, OwnedTLSConfig};
 use lapin::types::{AMQPValue, FieldTable, ShortString};
 use lapin::uri::AMQPUri;
-use lapin::{BasicProperties, Channel, Confirmation, Connection, ConnectionProperties, Consumer};
+use lapin::{BasicProperties, Channel, Confirmation, Connection, ConnectionProperties};
 
+use self::subscription::Subscription;
 use crate::access::identity;
+use crate::batching::BATCH_BYTES;
 use crate::message::as_text;
 use crate::{Access, Failure, Id, Item, KEPT, Limits, Message, POLL_TIME, Patience, Port, Result};
 
-/// What the broker sends ahead. It takes no limit in bytes.
-const PREFETCH: u16 = 256;
-/// Half, so that one batch arrives while the other is stored.
-const BATCH_MESSAGES: usize = PREFETCH as usize / 2;
-const BATCH_BYTES: usize = 4 << 20;
 /// Far more than a broker gives again after a reader's end.
 const REMEMBERED_REDELIVERIES: usize = 65_536;
 /// Quorum queues count tries in these, which would make a message differ from itself.
@@ -39,7 +38,7 @@ type DeadLetter = (Bytes, BasicProperties);
 pub(crate) struct Queue {
     connection: Connection,
     channel: Channel,
-    consumer: Consumer,
+    subscription: Subscription,
     identity: String,
     dead_letters: ShortString,
     limits: Limits,
@@ -71,13 +70,10 @@ impl Queue {
         let connection =
             Connection::connect_uri_with_config(uri, properties, tls, lapin::runtime::default_runtime()?).await?;
         let channel = connection.create_channel().await?;
-        channel.basic_qos(PREFETCH, Default::default()).await?;
-        let consumer = channel
-            .basic_consume(ShortString::try_new(queue)?, "".into(), Default::default(), Default::default())
-            .await?;
+        let subscription = Subscription::open(channel.clone(), ShortString::try_new(queue)?).await?;
         let dead_letters = ShortString::try_new(format!("{queue}.dead"))?;
         let (redelivered, held) = Default::default();
-        Ok(Self { connection, channel, consumer, identity, dead_letters, limits, redelivered, held })
+        Ok(Self { connection, channel, subscription, identity, dead_letters, limits, redelivered, held })
     }
 
     /// A publisher may repeat an id, so only what the broker says it has given out before can be a duplicate.
@@ -215,17 +211,18 @@ impl Port for Queue {
     }
 
     async fn read(&mut self, patience: Patience) -> Result<Vec<Item>> {
+        // Half, so that one batch arrives while the other is stored.
+        let most = self.subscription.fit_window().await? / 2;
         let mut next = match patience {
-            Patience::Poll => tokio::time::timeout(POLL_TIME, self.consumer.next()).await.ok(),
-            Patience::None => self.consumer.next().now_or_never(),
+            Patience::Poll => tokio::time::timeout(POLL_TIME, self.subscription.next()).await.ok(),
+            Patience::None => self.subscription.next().now_or_never(),
         };
         let (mut items, mut bytes) = (Vec::new(), 0);
-        while let Some(delivery) = next.take() {
-            let delivery = delivery.ok_or(Failure::new("the broker cancelled the consumer; is the queue gone?"))??;
+        while let Some(delivery) = next.take().transpose()? {
             bytes += delivery.data.len();
             items.push(self.take(delivery));
-            if items.len() < BATCH_MESSAGES && bytes < BATCH_BYTES {
-                next = self.consumer.next().now_or_never();
+            if items.len() < most && bytes < BATCH_BYTES {
+                next = self.subscription.next().now_or_never();
             }
         }
         self.hold().await.map(|()| items)
