@@ -14,6 +14,8 @@ tests:
       - { series: 'hookledger_erasure_failing{job="hookledger", instance="a"}', values: 0x60 }
       - { series: 'hookledger_paused{job="hookledger", instance="a"}', values: 0x60 }
       - { series: 'hookledger_files_differ{job="hookledger", instance="a"}', values: 0x60 }
+      - { series: 'hookledger_queue_sources{job="hookledger", instance="a", status="reading"}', values: 3x60 }
+      - { series: 'hookledger_queue_sources{job="hookledger", instance="a", status="unreachable"}', values: 0x40 1x20 }
       - { series: 'hookledger_on_duty{job="hookledger", instance="a"}', values: 0x60 }
       - { series: 'hookledger_on_duty{job="hookledger", instance="b"}', values: 1x60 }
       - { series: 'hookledger_requests_total{job="hookledger", instance="a", outcome="accepted"}', values: 0+100x60 }
@@ -147,6 +149,18 @@ tests:
           - { labels: '{alertname="HookledgerPaused"}', value: 1 }
           - { labels: '{alertname="HookledgerSourceQuiet"}', value: 1 }
           - { labels: '{alertname="HookledgerWorkOverdue"}', value: 1 }
+
+  - name: brokers that are not read
+    interval: 1m
+    input_series:
+      - { series: 'up{job="hookledger", instance="a"}', values: 1x60 }
+      - { series: 'hookledger_queue_sources{job="hookledger", instance="a", status="unreachable"}', values: 1x60 }
+      - { series: 'hookledger_queue_sources{job="hookledger", instance="a", status="paused"}', values: 1x60 }
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 11m
+        exp_samples:
+          - { labels: '{alertname="HookledgerQueueUnread"}', value: 2 }
 
   - name: failures that go on
     interval: 1m

@@ -126,3 +126,11 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Nodes have different configuration files. GET /v1/nodes says which.
+
+      - alert: HookledgerQueueUnread
+        expr: >
+          hookledger_queue_sources{status="unreachable"} > 0 or hookledger_queue_sources{status="paused"} > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: A broker's messages are not being read. `hookledger status` names the source and the cause.
