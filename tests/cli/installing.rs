@@ -55,6 +55,10 @@ fn the_archive_unpacked_elsewhere_takes_a_webhook() {
     for file in ["LICENSE", "README.md", "docs/cli.md", "deploy/alerts.yml", "completions/_hookledger"] {
         assert!(fs::metadata(folder.join(file)).unwrap().len() > 0, "{file}");
     }
+    let [crates, notices] =
+        ["crates", "notices"].map(|name| fs::read_to_string(folder.join(format!("licences/{name}.txt"))).unwrap());
+    assert!(crates.lines().any(|line| line.starts_with("tokio v") && line.ends_with(" MIT")), "{crates}");
+    assert!(notices.contains("Tokio Contributors") && !notices.contains("/registry/src/"));
     assert_eq!(offered(&folder.join("completions/hookledger.bash"), "hookledger ser"), ["serve"]);
 
     let unpacked = |arguments: &[&str]| {
