@@ -16,13 +16,6 @@ const ACME: &str = "/v1/tenants/acme";
 const HANDLER: &str = "/v1/tenants/acme/targets/handler";
 const SEGMENT: &str = "hookledger-data/log/00000000000000000001.segment";
 
-pub fn shifted_clock(offset: &str) -> [(String, String); 3] {
-    let library = format!("/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", std::env::consts::ARCH);
-    assert!(Path::new(&library).exists(), "libfaketime is not installed");
-    [("LD_PRELOAD", &*library), ("FAKETIME", offset), ("FAKETIME_DONT_FAKE_MONOTONIC", "1")]
-        .map(|(name, value)| (name.into(), value.into()))
-}
-
 /// The stopped gateway, and a token of the tenant `acme`. It ends in the pause after a repair, so wherever and
 /// whenever it is started again, it sends nothing and nothing expires.
 pub fn live() -> (Gateway, String) {
@@ -64,7 +57,7 @@ fn create(gateway: &Gateway, list: &str, body: Value) -> String {
 fn outlive_a_payload() -> Gateway {
     let mut gateway = Gateway::embedded(FIRST_CONFIG);
     let env = gateway.env.clone();
-    gateway.env.extend(shifted_clock("-400d"));
+    gateway.set_clock("-400d");
     gateway.start();
     gateway.settled(&gateway.deliver("github", "push", r#"{"expired":true}"#));
     gateway.stop();

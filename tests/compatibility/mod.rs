@@ -205,7 +205,7 @@ fn the_date_makes_no_difference() {
     for fixture in fixtures() {
         for offset in ["-3650d", "+3650d"] {
             let (mut gateway, github) = fixture.copied();
-            gateway.env.extend(history::shifted_clock(offset));
+            gateway.set_clock(offset);
             fixture.assert_serves(&mut gateway, &github);
         }
     }

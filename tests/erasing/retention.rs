@@ -95,27 +95,14 @@ fn a_lifetime_that_could_be_misread_stops_the_start() {
     }
 }
 
-fn with_clock(config: &str, offset: &str) -> Gateway {
-    let library = format!("/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", std::env::consts::ARCH);
-    let gateway = Gateway::new(config).with_env("LD_PRELOAD", &library).with_env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
-    set_clock(&gateway, offset);
-    let file = gateway.path("offset");
-    gateway.with_env("FAKETIME_TIMESTAMP_FILE", file.to_str().unwrap()).with_env("FAKETIME_CACHE_DURATION", "1")
-}
-
-fn set_clock(gateway: &Gateway, offset: &str) {
-    std::fs::write(gateway.path("offset.new"), offset).unwrap();
-    std::fs::rename(gateway.path("offset.new"), gateway.path("offset")).unwrap();
-}
-
 #[test]
 #[ignore = "needs libfaketime"]
 fn what_came_while_the_clock_was_ahead_expires_by_the_right_time() {
-    let mut gateway = with_clock("retention = '30d'", "+400d").started();
+    let mut gateway = Gateway::new("retention = '30d'").with_clock("+400d").started();
     let id = gateway.deliver("github", "push", "{}");
     gateway.settled(&id);
     gateway.stop();
-    set_clock(&gateway, "+0d");
+    gateway.set_clock("+0d");
     gateway.start();
     gateway.first_event("ClockJumped");
     assert!(!gateway.is_erased(&id));
@@ -128,13 +115,13 @@ fn what_came_while_the_clock_was_ahead_expires_by_the_right_time() {
 fn a_clock_that_jumps_erases_nothing_until_it_is_confirmed() {
     let config = "retention = \"30d\"\n[sources.brief]\nprovider = \"github\"\nsecret = { env = \"SECRET\" }\nretention = \"100ms\"";
     for is_running in [true, false] {
-        let mut gateway = with_clock(config, "+0d").started();
+        let mut gateway = Gateway::new(config).with_clock("+0d").started();
         let id = gateway.deliver("github", "push", "{}");
         gateway.settled(&id);
         if !is_running {
             gateway.stop();
         }
-        set_clock(&gateway, "+400d");
+        gateway.set_clock("+400d");
         if !is_running {
             gateway.start();
         }

@@ -105,12 +105,8 @@ fn a_pull_target_is_served_through_any_node() {
 #[test]
 #[ignore = "needs a database and libfaketime"]
 fn clocks_may_differ_by_seconds() {
-    let library = format!("/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", std::env::consts::ARCH);
     let mut offsets = ["+20", "-20", "+0"].into_iter();
-    let skewed = |node: Gateway| {
-        let node = node.with_env("LD_PRELOAD", &library).with_env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
-        node.with_env("FAKETIME", offsets.next().unwrap())
-    };
+    let skewed = |node: Gateway| node.with_clock(offsets.next().unwrap());
     let (mut nodes, handler) =
         (started(nodes_on::<3>(&SHARED_DATABASE.new_log(), BRIEF).map(skewed)), Handler::accepting());
     let clocks = nodes[2].items("/v1/nodes").into_iter().map(|node| node["clock"].as_str().unwrap().parse().unwrap());

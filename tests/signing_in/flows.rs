@@ -126,18 +126,12 @@ fn a_providers_error_another_providers_answer_and_a_stolen_code_fail_closed() {
 #[test]
 #[ignore = "needs Node and libfaketime"]
 fn states_links_and_sessions_expire() {
-    let library = format!("/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", std::env::consts::ARCH);
     let mut world = with_every_flow(Gateway::new(""));
     let (link, mut session) = (world.gateway.setup_link(), Browser::with_token(&world.gateway, ADMIN_TOKEN));
     let [short @ .., manifest] = FLOWS.map(|flow| begin(&world, flow, "alice"));
     let [timely, late] = [begin(&world, "github", "alice"), begin(&world, "manifest", "alice")];
     let mut go_forward = |minutes: u32| {
-        let faked = [
-            ("LD_PRELOAD", library.clone()),
-            ("FAKETIME", format!("+{minutes}m")),
-            ("FAKETIME_DONT_FAKE_MONOTONIC", "1".into()),
-        ];
-        world.gateway.env.extend(faked.map(|(name, value)| (name.into(), value)));
+        world.gateway.set_clock(&format!("+{minutes}m"));
         world.gateway.start();
     };
     let come_back = |(mut browser, callback): (Browser, String)| browser.get(&callback);

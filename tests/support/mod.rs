@@ -1,5 +1,6 @@
 //! What the tests share: a gateway in a folder of its own, a plain HTTP client and a handler to forward to.
 
+mod clock;
 mod database;
 mod gateway;
 mod handler;
