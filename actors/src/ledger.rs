@@ -1,5 +1,6 @@
 //! The log, its keys and its projections, opened together.
 
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -208,14 +209,22 @@ impl Ledger {
 
     /// The position of the last event at or before a time.
     pub fn position_at(&self, time: Time) -> Result<Position> {
-        let Some(stretch) = self.projections.stretch_ending_at(time) else { return Ok(0) };
-        let (after, through) = (stretch.start().saturating_sub(1), self.projections.head().min(*stretch.end()));
-        for record in self.records(after, (through - after) as usize)?.iter().rev() {
-            if decode(record)?.at <= time {
-                return Ok(record.position);
+        Ok(self.last_event_during(Time(0)..=time, 0)?.map_or(0, |event| event.position))
+    }
+
+    /// The last event past `after` that has one of these times, which must be open at one end.
+    pub(crate) fn last_event_during(&self, times: RangeInclusive<Time>, after: Position) -> Result<Option<Event>> {
+        let Some(stretch) = self.projections.last_stretch_during(&times) else { return Ok(None) };
+        let (after, through) =
+            (after.max(stretch.start().saturating_sub(1)), self.projections.head().min(*stretch.end()));
+        let records = if after < through { self.records(after, (through - after) as usize)? } else { Vec::new() };
+        for record in records.iter().rev() {
+            let event = decode(record)?;
+            if times.contains(&event.at) {
+                return Ok(Some(event));
             }
         }
-        Ok(0)
+        Ok(None)
     }
 }
 

@@ -15,6 +15,12 @@ pub(crate) struct Zone {
     pub latest: Time,
 }
 
+impl Zone {
+    fn overlaps(&self, times: &RangeInclusive<Time>) -> bool {
+        self.earliest <= *times.end() && self.latest >= *times.start()
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Zones(pub Vec<Zone>);
 
@@ -41,13 +47,13 @@ impl Projections {
     /// Positions that take in every event of those times, and few others.
     pub fn positions_during(&self, times: &RangeInclusive<Time>) -> Option<RangeInclusive<Position>> {
         let memory = self.memory.read();
-        let overlaps = |zone: &Zone| zone.earliest <= *times.end() && zone.latest >= *times.start();
+        let overlaps = |zone: &Zone| zone.overlaps(times);
         Some(positions(memory.zones.0.iter().position(overlaps)?, memory.zones.0.iter().rposition(overlaps)?))
     }
 
-    /// A short stretch that holds the last event at or before `time`.
-    pub fn stretch_ending_at(&self, time: Time) -> Option<RangeInclusive<Position>> {
-        let index = self.memory.read().zones.0.iter().rposition(|zone| zone.earliest <= time)?;
+    /// A short stretch that holds the last event of these times, which must be open at one end.
+    pub fn last_stretch_during(&self, times: &RangeInclusive<Time>) -> Option<RangeInclusive<Position>> {
+        let index = self.memory.read().zones.0.iter().rposition(|zone| zone.overlaps(times))?;
         Some(positions(index, index))
     }
 }

@@ -98,7 +98,7 @@ impl<K: Eq + Hash> Meter<K> {
     /// Closes the open window once it is full, or once the flood has paused. The next one is twice as wide.
     pub fn close_if_due(&mut self, now: Time) -> Option<Window<K>> {
         let has_paused = now - self.last >= Span(self.width.0 / 8).max(NARROWEST_WINDOW);
-        if now - self.opened >= self.width || has_paused { self.close() } else { None }
+        if now - self.opened >= self.width || has_paused || self.opened.is_ahead_of(now) { self.close() } else { None }
     }
 
     fn close(&mut self) -> Option<Window<K>> {

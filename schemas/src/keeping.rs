@@ -137,7 +137,7 @@ impl Keeping {
     /// The position before which everything was received before `cutoff`, going by the clock's setbacks. One counts only
     /// until the clock is back where it came from: it may have been the mistake, or another node's.
     pub fn set_back_before(&self, cutoff: Time, now: Time) -> Option<Position> {
-        let counts = |setback: &ClockJump| setback.to < cutoff && setback.from - now > CLOCK_SKEW;
+        let counts = |setback: &ClockJump| setback.to < cutoff && setback.from.is_ahead_of(now);
         self.setbacks.iter().rfind(|(_, setback)| counts(setback)).map(|(position, _)| *position)
     }
 
@@ -213,7 +213,7 @@ impl Registry {
 
     /// The jump to put on record, if the clock reads `now` where `expected` was due.
     pub fn clock_jump(&self, expected: Time, now: Time) -> Option<ClockJump> {
-        if let Some(last) = self.keeping.jumps.last().filter(|last| last.to - now > CLOCK_SKEW) {
+        if let Some(last) = self.keeping.jumps.last().filter(|last| last.to.is_ahead_of(now)) {
             return Some(ClockJump { from: last.to.max(expected), to: now });
         }
         let unrecorded_from = self.keeping.jumps.last().map_or(expected, |last| last.to.max(expected));

@@ -1,5 +1,6 @@
 //! What becomes of a send after a try. This is the only owner of retries.
 
+use crate::delivery::Send;
 use crate::event::SendStatus;
 use crate::limits::LONGEST_RETRY_AFTER;
 use crate::settings::{RetryOn, Target};
@@ -38,11 +39,25 @@ pub fn after_miss(target: &Target, charged: u32, miss: &Miss, now: Time, jitter:
         RetryOn::Category(category) => category == miss.category,
     });
     let scheduled = target.retry.get(charged as usize).filter(|_| miss.is_transient || is_asked_for);
-    // Jitter only lengthens a wait, so that the schedule's total is a promise.
-    let wait = miss.excused_for.or(scheduled.map(|wait| Span(wait.0 + (wait.0 as f64 * jitter / 5.0) as u64)));
+    let wait = miss.excused_for.or(scheduled.map(|wait| jittered(*wait, jitter)));
     let next_at = wait.map(|wait| now + wait.max(miss.retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER)));
     let outcome = if next_at.is_some() { SendStatus::Pending } else { SendStatus::Failed };
     Sequel { outcome, category: miss.category, next_at }
+}
+
+/// Jitter only lengthens a wait, so that the schedule's total is a promise.
+fn jittered(wait: Span, jitter: f64) -> Span {
+    Span(wait.0 + (wait.0 as f64 * jitter / 5.0) as u64)
+}
+
+/// A time further off than any wait that the send can have been given came from a clock that was ahead, and is void.
+pub fn is_due(target: &Target, send: &Send, now: Time) -> bool {
+    let step = send.charged.checked_sub(1).and_then(|step| target.retry.get(step as usize));
+    let longest_wait = match send.tries {
+        0 => Span(0),
+        _ => step.map_or(Span(0), |wait| jittered(*wait, 1.0)).max(LONGEST_RETRY_AFTER),
+    };
+    send.due <= now || send.due.is_ahead_of(now + longest_wait)
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use utoipa::ToSchema;
 
 use crate::Span;
+use crate::limits::CLOCK_SKEW;
 
 /// An instant, written as RFC 3339 in UTC with milliseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, ToSchema)]
@@ -17,6 +18,11 @@ pub struct Time(pub u64);
 impl Time {
     pub fn seconds(self) -> i64 {
         (self.0 / 1000) as i64
+    }
+
+    /// By more than two clocks may differ.
+    pub fn is_ahead_of(self, other: Self) -> bool {
+        self - other > CLOCK_SKEW
     }
 }
 

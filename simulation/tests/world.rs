@@ -25,8 +25,7 @@ const LONGEST_CALM: u64 = 300_000;
 /// On both sides of the time that a takeover takes.
 const ABSENCE: std::ops::Range<u64> = 5_000..14_000;
 pub const DAY: i64 = 24 * 60 * 60 * 1000;
-/// Retention cannot notice a jump that is undone between two of its rounds.
-const BETWEEN_JUMPS: u64 = 6_000;
+const SKEW: i64 = 20_000;
 const FLOOD: usize = 200;
 const ACTORS: [&str; 8] =
     ["journal", "ingest", "retention", "lease", "follower", "verifier.token", "tenant.acme", "tenant.beta"];
@@ -39,9 +38,6 @@ struct World {
     witnessed: Arc<Mutex<Witnessed>>,
     processes: u64,
     full_until: u64,
-    /// The furthest that any clock has been ahead.
-    clock_lead: i64,
-    clocks_stay_until: u64,
 }
 
 /// An error means that the ledger can no longer be read.
@@ -56,8 +52,6 @@ pub fn run(stage: &Arc<Stage>, folder: &Path) -> Result<Evidence, String> {
         witnessed: Arc::default(),
         processes: 0,
         full_until: 0,
-        clock_lead: 0,
-        clocks_stay_until: 0,
     };
     for _ in 0..STEPS {
         world.trouble_the_disk();
@@ -164,14 +158,12 @@ impl World {
 
     /// Nodes' clocks must be within a minute of each other, so all make a long jump together.
     fn trouble_the_clocks(&mut self) {
-        if self.clocks_stay_until <= self.stage.now() && self.stage.strikes(Fault::ClockJump, 50) {
-            self.clocks_stay_until = self.stage.now() + BETWEEN_JUMPS;
+        if self.stage.strikes(Fault::ClockJump, 50) {
             let shared = *self.stage.pick(&[0, 3 * DAY]);
             for node in &self.nodes {
-                let error = shared + *self.stage.pick(&[0, -20_000, 20_000]);
+                let error = shared + *self.stage.pick(&[0, -SKEW, SKEW]);
                 self.stage.note(format_args!("a clock is off by {error}"));
                 node.clock_error.store(error, Ordering::Relaxed);
-                self.clock_lead = self.clock_lead.max(error);
             }
         }
     }
@@ -235,11 +227,8 @@ impl World {
         self.stage.end_faults();
         self.database.disk.leave_free(None);
         self.database.disk.halt_after(None);
-        while self.stage.now() < self.clocks_stay_until {
-            self.step(CALM_STEP);
-        }
-        // What was given a time by a clock that was ahead waits until that time.
-        self.nodes.iter().for_each(|node| node.clock_error.store(self.clock_lead, Ordering::Relaxed));
+        // Nothing makes up for a difference that nodes are allowed, so the clocks end at the top of it.
+        self.nodes.iter().for_each(|node| node.clock_error.store(SKEW, Ordering::Relaxed));
         let (mut quiet, mut head) = (0, None);
         for _ in 0..LONGEST_CALM / CALM_STEP {
             self.step(CALM_STEP);

@@ -92,3 +92,29 @@ fn a_consumer_that_hangs_up_on_its_ack_does_not_stall_the_key() {
     }
     assert_eq!(gateway.settle()["deliveries"]["processed"], 20);
 }
+
+#[test]
+#[ignore = "needs libfaketime"]
+fn nothing_waits_for_a_time_that_a_clock_gave_while_it_was_ahead() {
+    let mut gateway = Gateway::new("").with_clock("+400d").started();
+    gateway.connect("default", "app", json!({"kind": "pull", "retry": ["2h"]}));
+    let (returned, kept) = (gateway.push(), gateway.push());
+    gateway.once(APP, "/health/pending", 2);
+    let leased = pull(&gateway, "60s", "1h");
+    assert_eq!(settle(&gateway, "nack", &leased[..1]), 1);
+    let untried = gateway.push();
+    gateway.once(APP, "/health/pending", 3);
+
+    gateway.set_clock("+0d");
+    gateway.first_event("ClockJumped");
+    let mut waiting = vec![returned, kept, untried];
+    wait_for("all to be offered", || {
+        let leased = pull(&gateway, "1s", "1h");
+        settle(&gateway, "nack", &leased);
+        waiting.retain(|id| leased.iter().all(|offered| offered["id"] != **id));
+        waiting.is_empty()
+    });
+    // Those that are left now wait by the right clock.
+    gateway.start();
+    assert_eq!((pull(&gateway, "0s", "1h").len(), &gateway.get(APP)["health"]["pending"]), (0, &json!(2)));
+}

@@ -84,7 +84,10 @@ pub(crate) async fn run(gateway: Arc<Gateway>) -> Result<()> {
     let registry = gateway.registry();
     gateway.apps.scans.lock().retain(|id, _| registry.apps.contains_key(id));
     gateway.apps.rounds.lock().retain(|id, _| registry.apps.contains_key(id));
-    let is_due = |id: &u64| gateway.recovery_round(*id).next_at <= clock::now();
+    let is_due = |id: &u64| {
+        let (round, now) = (gateway.recovery_round(*id), clock::now());
+        round.next_at <= now || round.ended_at.is_some_and(|at| at.is_ahead_of(now))
+    };
     let due = gateway.app_ids().into_iter().filter(is_due);
     futures_util::future::join_all(due.map(|id| gateway.recover(id))).await;
     drop(tokio::time::timeout(LOOK_EVERY, gateway.apps.bell.notified()).await);

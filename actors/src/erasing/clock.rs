@@ -11,13 +11,11 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use crate::{Gateway, Ledger, Result, SYSTEM, clock};
+use crate::{Error, Gateway, Ledger, Result, SYSTEM, clock};
 
 /// An idle ledger does not grow, so its last event does not say until when it ran. This file does.
 const FILE: &str = "last-seen";
 const SAVE_EVERY: Duration = Duration::from_secs(20);
-/// Several rounds of retention.
-const NOT_LOOKING: Duration = Duration::from_secs(5);
 /// How long events may be appended by a clock that has jumped before a node on duty has checked it.
 const UNCHECKED_FOR: Span = Span::minutes(5);
 
@@ -31,8 +29,6 @@ pub struct Reading {
 /// The last such reading, from which the steady clock says what the clock should read now.
 pub(crate) struct LastSeen {
     seen: Mutex<(Reading, Instant)>,
-    /// When this process last made one itself.
-    checked: Mutex<Option<Instant>>,
     saved: Mutex<Option<Instant>>,
     file: PathBuf,
 }
@@ -44,7 +40,7 @@ impl LastSeen {
             Some(seen) => seen,
             None => Reading { time: last_credible_time(ledger)?, head: ledger.projections.head() },
         };
-        Ok(Self { seen: Mutex::new((seen, Instant::now())), checked: Mutex::default(), saved: Mutex::default(), file })
+        Ok(Self { seen: Mutex::new((seen, Instant::now())), saved: Mutex::default(), file })
     }
 
     pub fn reading(&self) -> Reading {
@@ -61,18 +57,15 @@ impl LastSeen {
         }
     }
 
-    /// A clock may have been put right while this process was not looking, and be wrong again. The log shows that.
+    /// The clock may have jumped and come back since the last reading. The log shows that.
     fn expected(&self, ledger: &Ledger, now: Time) -> Result<Time> {
         let (Reading { time, head }, at) = *self.seen.lock();
-        let has_looked_away = self.checked.lock().is_none_or(|checked| checked.elapsed() > NOT_LOOKING);
-        if has_looked_away {
-            let behind = ledger.position_at(Time(time.0.saturating_sub(CLOCK_SKEW.0)))?;
-            let then = (behind > head).then(|| ledger.event(behind)).transpose()?.map(|event| event.at);
-            if let Some(then) = then.filter(|then| now - *then > CLOCK_SKEW) {
-                return Ok(then);
-            }
-        }
-        Ok(time + at.elapsed().into())
+        let then = |times| Ok::<_, Error>(ledger.last_event_during(times, head)?.map(|event| event.at));
+        let behind = then(Time(0)..=Time(time.min(now).0.saturating_sub(CLOCK_SKEW.0)))?;
+        let ahead = then(now + CLOCK_SKEW..=Time(u64::MAX))?;
+        let steady = time + at.elapsed().into();
+        // A setback must not hide that the clock has jumped forward too.
+        Ok(behind.or(ahead.filter(|_| !now.is_ahead_of(steady))).unwrap_or(steady))
     }
 }
 
@@ -98,11 +91,11 @@ impl Ledger {
 impl Gateway {
     pub(super) async fn checked_time(self: &Arc<Self>) -> Result<Time> {
         let look = |gateway: &Self| {
-            let (ledger, looked) = (&gateway.ledger, Instant::now());
+            let ledger = &gateway.ledger;
             let reading = Reading { time: clock::now(), head: ledger.projections.head() };
-            Ok((reading, gateway.eraser.clock.expected(ledger, reading.time)?, looked))
+            Ok((reading, gateway.eraser.clock.expected(ledger, reading.time)?))
         };
-        let (reading, expected, looked) = self.blocking(look).await?;
+        let (reading, expected) = self.blocking(look).await?;
         let now = reading.time;
         if let Some(jump) = self.registry().clock_jump(expected, now) {
             self.record(None, Data::ClockJumped(jump), SYSTEM).await?;
@@ -116,7 +109,6 @@ impl Gateway {
         }
         self.blocking(move |gateway| {
             gateway.eraser.clock.saw(reading);
-            *gateway.eraser.clock.checked.lock() = Some(looked);
             Ok(now)
         })
         .await

@@ -2,13 +2,17 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use foldhash::HashSet;
 use hookledger_projections::Projections;
 use hookledger_schemas::delivery::{Delivery, Send};
 use hookledger_schemas::event::SendStatus;
+use hookledger_schemas::limits::CLOCK_SKEW;
 use hookledger_schemas::queue::{Queue, Slot, Step};
-use hookledger_schemas::{Position, Time};
+use hookledger_schemas::settings::Target;
+use hookledger_schemas::{Position, Time, retry};
+use tokio::time::Instant;
 
 use super::dispatch::Lane;
 use crate::Result;
@@ -16,6 +20,8 @@ use crate::Result;
 const READ_AHEAD: usize = 64;
 /// Sends passed over before other tasks get a turn.
 const SKIPS: usize = 256;
+/// The pause between two searches for sends that were given their time by a clock that was ahead.
+const LOOKOUT_PAUSE: Duration = Duration::from_secs(30);
 
 /// Walks the queue once. What it passes over, because an earlier send with the same key is pending, it comes back to
 /// when that one ends; so a stuck key costs nothing however many wait behind it.
@@ -25,6 +31,9 @@ pub(super) struct Picker {
     cursor: Slot,
     candidates: VecDeque<Position>,
     taken: HashSet<Position>,
+    /// During such a search, the first slot that it has not looked at.
+    lookout: Option<Slot>,
+    next_lookout: Option<Instant>,
 }
 
 /// One pending send.
@@ -68,10 +77,26 @@ impl Picker {
     pub fn has_taken_any(&self) -> bool {
         !self.taken.is_empty()
     }
+
+    /// While the log has events from the future, offers the waiting sends that are no newer. Says whether it goes on.
+    fn look_for_misdated(&mut self, projections: &Projections, queue: &Queue, now: Time) -> Result<bool> {
+        let future = now + CLOCK_SKEW;
+        let is_time = || self.next_lookout.is_none_or(|at| at <= Instant::now());
+        let Some(from) = self.lookout.take().or_else(|| is_time().then_some(Slot { due: future, since: 0 })) else {
+            return Ok(false);
+        };
+        self.next_lookout = Some(Instant::now() + LOOKOUT_PAUSE);
+        let Some(misdated) = projections.positions_during(&(future..=Time(u64::MAX))) else { return Ok(false) };
+        for (slot, position) in projections.queued(queue, from, READ_AHEAD)? {
+            self.lookout = Some(slot.successor());
+            self.candidates.extend((slot.since <= *misdated.end()).then_some(position));
+        }
+        Ok(self.lookout.is_some())
+    }
 }
 
 impl Lane {
-    pub(super) fn pick(&self, projections: &Projections, now: Time) -> Result<Pick> {
+    pub(super) fn pick(&self, projections: &Projections, target: &Target, now: Time) -> Result<Pick> {
         let mut picker = self.picker.lock();
         if let Some(arrival) = self.earliest_arrival.lock().take() {
             picker.cursor = picker.cursor.min(arrival);
@@ -81,7 +106,11 @@ impl Lane {
                 let slots = projections.queued(&self.queue, picker.cursor, READ_AHEAD)?;
                 match slots.first() {
                     None => return Ok(Pick::Nothing),
-                    Some((first, _)) if first.due > now => return Ok(Pick::NotBefore(first.due)),
+                    Some((first, _)) if first.due > now => {
+                        if !picker.look_for_misdated(projections, &self.queue, now)? {
+                            return Ok(Pick::NotBefore(first.due));
+                        }
+                    }
                     Some(_) => {}
                 }
                 for (slot, position) in slots.into_iter().take_while(|(slot, _)| slot.due <= now) {
@@ -97,7 +126,7 @@ impl Lane {
             else {
                 continue;
             };
-            if job.send().due > now {
+            if !retry::is_due(target, job.send(), now) {
                 picker.cursor = picker.cursor.min(job.send().slot());
             } else if job.first_in_turn(projections, &self.queue)?.is_none_or(|first| first == position) {
                 picker.taken.insert(position);

@@ -64,7 +64,8 @@ impl Lane {
         let (now, mut leases) = (clock::now(), self.leases.lock());
         let miss =
             Miss { category: "lease_expired", may_have_arrived: true, excused_for: Some(Span(0)), ..Miss::default() };
-        for (_, Lease { job, began, .. }) in leases.0.extract_if(|_, lease| lease.expires <= now) {
+        let is_over = |lease: &Lease| lease.expires <= now || lease.began.is_ahead_of(now);
+        for (_, Lease { job, began, .. }) in leases.0.extract_if(|_, lease| is_over(lease)) {
             let report = job.tried(target, Some(&miss), None, now - began, None);
             ended.push((job, Some(report)));
         }
@@ -150,7 +151,7 @@ impl Gateway {
         let (mut jobs, mut bytes) = (Vec::new(), 0);
         while jobs.len() < limit && bytes < ANSWER_BYTES && lane.leases.lock().0.len() < most {
             let now = clock::now();
-            let job = match lane.pick(&self.ledger.projections, now)? {
+            let job = match lane.pick(&self.ledger.projections, target, now)? {
                 Pick::Job(job) => job,
                 Pick::NotBefore(due) => return Ok((jobs, Some(due))),
                 Pick::Nothing => break,

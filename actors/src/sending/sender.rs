@@ -108,7 +108,7 @@ impl Sender<'_> {
         let (gateway, lane, target) = (self.gateway, self.lane, &kit.entry.settings);
         while self.trying.len() < target.concurrency() && self.unrecorded + self.ended.len() < UNRECORDED {
             let now = clock::now();
-            let job = match lane.pick(&gateway.ledger.projections, now)? {
+            let job = match lane.pick(&gateway.ledger.projections, target, now)? {
                 Pick::Job(job) => job,
                 Pick::NotBefore(due) => return Ok(Some(due)),
                 Pick::Nothing => break,

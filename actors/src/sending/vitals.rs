@@ -6,6 +6,7 @@ use std::time::Duration;
 use hookledger_outbound::{Admission, Category, Circuit, CircuitChange, CircuitState, Signal, Ticket};
 use hookledger_schemas::event::{CircuitChanged, CircuitSide, Data, RateLimit};
 use hookledger_schemas::flood::Pace;
+use hookledger_schemas::limits::LONGEST_RETRY_AFTER;
 use hookledger_schemas::queue::Queue;
 use hookledger_schemas::{Position, Rate, Span, Text, Time};
 use parking_lot::Mutex;
@@ -106,7 +107,7 @@ impl Clearance {
         now: Time,
     ) -> Result<Self, Option<Time>> {
         let quiet_until = vitals.lock().quiet_until;
-        if now < quiet_until {
+        if now < quiet_until && !quiet_until.is_ahead_of(now + LONGEST_RETRY_AFTER) {
             return Err(Some(quiet_until));
         }
         let admission = vitals.lock().side(side).circuit.admit(now.0);
