@@ -50,7 +50,7 @@ pub struct Folders {
 pub struct Opened {
     pub store: Arc<dyn Store>,
     pub keyring: Keyring,
-    pub torn_tail: Option<TornTail>,
+    pub torn_tails: Vec<TornTail>,
     /// Keeps the data folder to this process, where no embedded log does.
     pub lock: Option<File>,
 }
@@ -87,11 +87,11 @@ impl Folders {
         if !self.has_log() {
             ensure!(!has_begun && !self.keys.join(KEYRING_FILE).exists(), missing_ledger());
         }
-        let (store, torn_tail, lock) = match stores::open(self.store.as_deref(), self.sealed.as_deref())? {
-            Some(store) => (store, None, Some(self.lock_data()?)),
+        let (store, torn_tails, lock) = match stores::open(self.store.as_deref(), self.sealed.as_deref())? {
+            Some(store) => (store, Vec::new(), Some(self.lock_data()?)),
             None => {
-                let (store, torn_tail) = self.open_embedded()?;
-                (store, torn_tail, None)
+                let (store, torn_tails) = self.open_embedded()?;
+                (store, torn_tails, None)
             }
         };
         self.check_not_moved(&*store)?;
@@ -99,11 +99,11 @@ impl Folders {
             ensure!(!has_begun, missing_ledger());
             self.make_keys()?;
         }
-        Ok(Opened { store, keyring: self.keyring()?, torn_tail, lock })
+        Ok(Opened { store, keyring: self.keyring()?, torn_tails, lock })
     }
 
     /// Opens and locks the log in the data folder, or makes one. It asks nothing of the keys.
-    pub fn open_embedded(&self) -> anyhow::Result<(Arc<dyn Store>, Option<TornTail>)> {
+    pub fn open_embedded(&self) -> anyhow::Result<(Arc<dyn Store>, Vec<TornTail>)> {
         self.check_not_a_backup()?;
         if !EmbeddedStore::exists(&self.log()) {
             make_folder(&self.data)?;
@@ -113,7 +113,8 @@ impl Folders {
             let file = tail.saved_as.display().to_string();
             tracing::warn!(bytes = tail.bytes, file, "the log ended in a torn write, which has been set aside");
         }
-        Ok((Arc::new(store), recovery.torn_tail))
+        let torn_tails = store.torn_tails()?;
+        Ok((Arc::new(store), torn_tails))
     }
 
     /// Using one in place would change it, and send again what was pending in it.

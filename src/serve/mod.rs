@@ -16,7 +16,6 @@ use hookledger_actors::configuration::token_hash;
 use hookledger_actors::keys::Keeper;
 use hookledger_actors::people::SETUP_LINK_TIME;
 use hookledger_actors::{Error, Gateway, SYSTEM, clock};
-use hookledger_schemas::event::{Data, TornTailSetAside};
 use hookledger_schemas::{Digest, Span};
 use hookledger_serving::{BodyBudget, BodyLimits};
 use hookledger_store::Store;
@@ -182,7 +181,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     });
     let listening = sockets.listen(&node);
 
-    let (Opened { store, torn_tail, lock: _lock, .. }, ledger) =
+    let (Opened { store, torn_tails, lock: _lock, .. }, ledger) =
         opening::open_when_there(&node, &listening, &options.folders, &config).await?;
     let admin_token = token_hash(folders::admin_token(&options.folders.keys)?.expose_secret());
     node.admin_token.get_or_init(|| admin_token);
@@ -192,10 +191,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     options.folders.publish_checkpoint_key(gateway.checkpoint_key());
     node.keeper.tend(&gateway).await?;
     introduce(&gateway, options.node_url.clone(), node.admin);
-    if let Some(tail) = torn_tail {
-        let file = tail.name();
-        gateway.record(None, Data::TornTailSetAside(TornTailSetAside { bytes: tail.bytes, file }), SYSTEM).await?;
-    }
+    gateway.record_torn_tails(torn_tails).await?;
     take_up(&node, &gateway, config).await?;
     let mut signals =
         Signals { terminate: signal(SignalKind::terminate())?, interrupt: signal(SignalKind::interrupt())?, hang_up };

@@ -102,18 +102,25 @@ fn stopped_with_two(config: &str, provider: &str) -> (Gateway, [String; 2], u64)
 }
 
 #[test]
-fn a_torn_tail_is_set_aside_and_reported() {
-    let (mut gateway, ids, position) = stopped_with_two("", "github");
-    let (_, parts) = batch_at(&gateway, position + 2);
-    fs::File::options().write(true).open(segment(&gateway)).unwrap().set_len(parts.end as u64 - 9).unwrap();
-    gateway.start();
-    assert!(gateway.log().contains("torn"));
-    let reported = &gateway.events("TornTailSetAside")[0]["data"];
-    let saved = gateway.path("hookledger-data/log").join(reported["file"].as_str().unwrap());
-    assert_eq!(reported["bytes"], saved.metadata().unwrap().len());
-    assert_eq!(gateway.payload(&ids[0]), body_with_id("one"));
-    gateway.api("GET", &format!("/v1/deliveries/{}", ids[1]), Value::Null).expect(404);
-    send(&gateway, "github", "two", &body_with_id("two")).expect(202);
+fn a_torn_tail_is_set_aside_and_reported_once_whoever_finds_it() {
+    for is_found_offline in [false, true] {
+        let (mut gateway, ids, position) = stopped_with_two("", "github");
+        let (_, parts) = batch_at(&gateway, position + 2);
+        fs::File::options().write(true).open(segment(&gateway)).unwrap().set_len(parts.end as u64 - 9).unwrap();
+        if is_found_offline {
+            assert!(gateway.command(&["rebuild"]).output().unwrap().status.success());
+        }
+        gateway.start();
+        assert!(is_found_offline || gateway.log().contains("torn"));
+        gateway.stop();
+        gateway.start();
+        let [event] = &gateway.events("TornTailSetAside")[..] else { panic!("it is not reported once") };
+        let saved = gateway.path("hookledger-data/log").join(event["data"]["file"].as_str().unwrap());
+        assert_eq!(event["data"]["bytes"], saved.metadata().unwrap().len());
+        assert_eq!(gateway.payload(&ids[0]), body_with_id("one"));
+        gateway.api("GET", &format!("/v1/deliveries/{}", ids[1]), Value::Null).expect(404);
+        send(&gateway, "github", "two", &body_with_id("two")).expect(202);
+    }
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod repair;
 mod restore;
 mod revocations;
 mod scribe;
+mod torn;
 
 use std::fs::{DirBuilder, File};
 use std::io;

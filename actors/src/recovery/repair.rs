@@ -148,7 +148,7 @@ impl Repair<'_> {
         let options = RepairOptions { reached: witness.map_or(0, Projections::head), stand_in: &stand_in };
         let (store, recovery) =
             EmbeddedStore::repair(&self.data.join(LOG_FOLDER), EmbeddedOptions::default(), &options)?;
-        Ok((store, recovery.torn_tail.map(|tail| TornTailSetAside { bytes: tail.bytes, file: tail.name() })))
+        Ok((store, recovery.torn_tail.as_ref().map(super::torn::described)))
     }
 
     fn lost_keys(&self, store: &dyn Store) -> Result<Vec<KeyId>> {

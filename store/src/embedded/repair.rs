@@ -3,8 +3,10 @@
 use std::path::Path;
 
 use super::disk::Folder;
-use super::strays::DAMAGED_SUFFIX;
-use super::{EmbeddedOptions, EmbeddedStore, Recovery, RepairOptions, UNDER_REPAIR, check_not_under_repair, salvage};
+use super::strays::{DAMAGED_SUFFIX, TORN_SUFFIX};
+use super::{
+    EmbeddedOptions, EmbeddedStore, Recovery, RepairOptions, TornTail, UNDER_REPAIR, check_not_under_repair, salvage,
+};
 use crate::{KeyId, StoreError};
 
 /// Once any of these has changed a file, [`EmbeddedStore::open`] refuses the log until [`EmbeddedStore::end_repair`].
@@ -35,6 +37,18 @@ impl EmbeddedStore {
         names.retain(|name| name.ends_with(DAMAGED_SUFFIX));
         names.sort();
         Ok(names)
+    }
+
+    /// All that are still there, whichever process set them aside.
+    pub fn torn_tails(&self) -> Result<Vec<TornTail>, StoreError> {
+        let mut names = self.log.folder.names()?;
+        names.retain(|name| name.ends_with(TORN_SUFFIX));
+        names.sort();
+        let describe = |name: &String| {
+            let file = self.log.folder.open(name)?;
+            Ok(TornTail { bytes: file.length()?, saved_as: file.path().to_owned() })
+        };
+        names.iter().map(describe).collect()
     }
 
     pub fn is_under_repair(&self) -> bool {
