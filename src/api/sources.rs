@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use axum::Json;
-use hookledger_actors::configuration::{Prepared, Resolver, provider_settings};
+use hookledger_actors::configuration::{Prepared, Resolver, provider_for, provider_settings};
 use hookledger_actors::queues::QueueHealth;
-use hookledger_providers::{self as providers, Provider};
+use hookledger_providers::Provider;
 use hookledger_schemas::Text;
 use hookledger_schemas::event::{Family, Kind, TrustMode};
 use hookledger_schemas::limits::BODY;
@@ -63,11 +63,7 @@ impl Caller {
         let why_not = if entry.settings.enabled && !has_secret { "no_secret" } else { "disabled" };
         let heading = Heading::new(id, entry, (!is_receiving).then_some(why_not));
         let is_queue = entry.settings.broker().is_some();
-        let provider = match entry.settings.provider.as_str() {
-            // The three that it chooses from are trusted alike.
-            AUTO_PROVIDER => Some(providers::detect(&Default::default())),
-            name => providers::find(name),
-        };
+        let provider = provider_for(&entry.settings.provider, &Default::default()).ok();
         let trust = provider.and_then(|provider| {
             Some(provider.trust_with(&provider_settings(provider, &entry.settings).ok()?.options))
         });

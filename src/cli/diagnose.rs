@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hookledger_actors::clock;
-use hookledger_actors::configuration::{as_meant, provider_settings};
-use hookledger_providers::{self as providers, Provider, Request, Secret, Settings, Verdict};
-use hookledger_schemas::settings::{AUTO_PROVIDER, Several, Source};
+use hookledger_actors::configuration::{as_meant, provider_for, provider_settings};
+use hookledger_providers::{Provider, Request, Secret, Settings, Verdict};
+use hookledger_schemas::settings::{Several, Source};
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -154,9 +154,7 @@ impl Capture {
             .context("provider: name one")?
             .trim()
             .to_ascii_lowercase();
-        let provider = if name == AUTO_PROVIDER { Some(providers::detect(headers)) } else { providers::find(&name) };
-        let provider =
-            provider.ok_or_else(|| anyhow!("provider: there is no {name:.80}; `hookledger providers` lists them"))?;
+        let provider = provider_for(&name, headers)?;
         let mut settings = self.others.clone();
         settings.retain(|key, _| {
             [provider.settings, &["provider", "tolerance", "max_body"]].concat().contains(&key.as_str())

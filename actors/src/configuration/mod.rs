@@ -19,7 +19,7 @@ use hookledger_schemas::settings::{AUTO_PROVIDER, Source, Token};
 use hookledger_schemas::{Digest, Key, Position, Span, Text};
 use hookledger_store::sha256;
 pub(crate) use prepare::{KnownEvents, access_of, known_events, rule_of};
-pub use prepare::{Prepared, provider_settings};
+pub use prepare::{Prepared, provider_for, provider_settings};
 
 use crate::{Error, Gateway, Result, clock};
 

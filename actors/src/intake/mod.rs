@@ -21,7 +21,7 @@ use futures_util::future::OptionFuture;
 use hookledger_providers::{FORM_TYPE, Provider, Refusal, Reply, Request};
 use hookledger_schemas::command::{Command, Declined, Object};
 use hookledger_schemas::registry::Entry;
-use hookledger_schemas::settings::{AUTO_PROVIDER, Source};
+use hookledger_schemas::settings::Source;
 use hookledger_schemas::{DeliveryId, Text};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, Method};
@@ -29,6 +29,7 @@ pub(crate) use kit::{Kit, Kits};
 use verifier::Verdict;
 pub(crate) use verifier::{Verifier, Verifiers};
 
+use crate::configuration::provider_for;
 use crate::journal::in_time;
 use crate::{Error, Gateway, Result, clock};
 
@@ -112,10 +113,7 @@ impl Gateway {
         if source.settings.broker().is_some() {
             return Err(Rejection::QUEUE_SOURCE);
         }
-        let provider = match source.settings.provider.as_str() {
-            AUTO_PROVIDER => Some(hookledger_providers::detect(headers)),
-            name => hookledger_providers::find(name),
-        };
+        let provider = provider_for(&source.settings.provider, headers).ok();
         let provider = provider.filter(|_| registry.is_receiving(source)).ok_or(Rejection::DISABLED_SOURCE)?;
         Ok(Door { source: source.clone(), provider })
     }

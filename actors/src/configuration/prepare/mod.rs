@@ -11,8 +11,8 @@ use hookledger_schemas::command::Object;
 use hookledger_schemas::event::{Origin, Saved};
 use hookledger_schemas::settings::{Invalid, Route, Tenant, check_name};
 pub(crate) use queue::access_of;
-pub use source::provider_settings;
 pub(crate) use source::{KnownEvents, known_events};
+pub use source::{provider_for, provider_settings};
 
 use super::credentials::Credentials;
 

@@ -4,10 +4,19 @@ use hookledger_routing::Patterns;
 use hookledger_schemas::Span;
 use hookledger_schemas::command::Object;
 use hookledger_schemas::settings::{AUTO_PROVIDER, Invalid, Source};
+use http::HeaderMap;
 
 use super::{Prepared, queue, saved};
 use crate::configuration::credentials::{Credentials, Resolver};
 use crate::configuration::oauth::app_credentials;
+
+/// For `auto` the headers choose, among three that take the same settings and secrets and are trusted alike.
+pub fn provider_for(name: &str, headers: &HeaderMap) -> std::result::Result<&'static Provider, Invalid> {
+    let provider = if name == AUTO_PROVIDER { Some(providers::detect(headers)) } else { providers::find(name) };
+    provider.ok_or_else(|| {
+        Invalid::new("provider", format_args!("there is no {name:.80}; `hookledger providers` lists them"))
+    })
+}
 
 impl Prepared {
     /// `kept` are the credentials that the source has now.
@@ -26,13 +35,7 @@ impl Prepared {
         }
         // A broker's secret does not become a sender's.
         let kept = kept.filter(|kept| kept.url.is_none());
-        let provider = match settings.provider.as_str() {
-            // The three that it chooses from take the same settings and secrets.
-            AUTO_PROVIDER => providers::detect(&Default::default()),
-            name => providers::find(name).ok_or_else(|| {
-                Invalid::new("provider", format_args!("there is no {name:.80}; `hookledger providers` lists them"))
-            })?,
-        };
+        let provider = provider_for(&settings.provider, &HeaderMap::new())?;
         let credentials = credentials(provider, &mut settings, resolver, kept)?;
         let options = provider_settings(provider, &settings)?.options;
         for secret in &credentials.secrets {
