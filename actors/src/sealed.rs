@@ -203,18 +203,24 @@ impl Ledger {
 
     /// Asks the store for all at once, as a list of them needs.
     pub fn notes<T: DeserializeOwned>(&self, all: impl Iterator<Item = (Position, Key)>) -> Vec<Result<T>> {
-        let (ids, names): (Vec<_>, Vec<_>) =
-            all.map(|(position, name)| (PartId { position, slot: NOTE_SLOT }, name)).unzip();
-        let parts = self.store.parts(&ids);
-        let keys = self.sealer.fetch_keys(&parts);
-        let open =
-            |(part, name): (_, Key)| from_json(self.sealer.unseal_with(&keys, &name.0, NOTE_SLOT, stored(part)?)?);
-        parts.into_iter().zip(names).map(open).collect()
+        self.unseal_each(NOTE_SLOT, all)
     }
 
     /// The reason that was sealed with a filter.
     pub fn reason(&self, position: Position, name: Key) -> Result<String> {
         self.unseal_json(position, REASON_SLOT, name)
+    }
+
+    pub fn reasons(&self, all: impl Iterator<Item = (Position, Key)>) -> Vec<Result<String>> {
+        self.unseal_each(REASON_SLOT, all)
+    }
+
+    fn unseal_each<T: DeserializeOwned>(&self, slot: u8, all: impl Iterator<Item = (Position, Key)>) -> Vec<Result<T>> {
+        let (ids, names): (Vec<_>, Vec<_>) = all.map(|(position, name)| (PartId { position, slot }, name)).unzip();
+        let parts = self.store.parts(&ids);
+        let unsealer = self.sealer.unsealer(&parts);
+        let open = |(part, name): (_, Key)| from_json(unsealer.unseal(&name.0, slot, stored(part)?)?);
+        parts.into_iter().zip(names).map(open).collect()
     }
 
     fn seal_json(&self, name: Key, slot: u8, value: &impl Serialize) -> Result<Vec<u8>> {

@@ -118,10 +118,16 @@ impl ErasureNote {
     }
 }
 
-fn view(ledger: &Ledger, id: Text, job: &Job, shows_reason: bool) -> Result<ErasureView, Error> {
-    let reason = shows_reason.then(|| unless_damaged(ledger.reason(job.started, job.sealed))).transpose()?.flatten();
-    let Job { tenant, state, by, started_at, total, done: erased, skipped: held, unreadable, .. } = job.clone();
-    Ok(ErasureView { id, tenant, state, by, started_at, reason, total, erased, held, unreadable })
+fn views(ledger: &Ledger, jobs: Vec<(Text, Arc<Job>)>, shows_reason: bool) -> Result<Vec<ErasureView>, Error> {
+    let places = jobs.iter().filter(|_| shows_reason).map(|(_, job)| (job.started, job.sealed));
+    let mut reasons = ledger.reasons(places).into_iter().map(unless_damaged);
+    let view = |(id, job): (Text, Arc<Job>)| {
+        let reason = reasons.next().transpose()?.flatten();
+        let Job { tenant, state, by, started_at, total, done: erased, skipped: held, unreadable, .. } =
+            Job::clone(&job);
+        Ok(ErasureView { id, tenant, state, by, started_at, reason, total, erased, held, unreadable })
+    };
+    jobs.into_iter().map(view).collect()
 }
 
 /// Whether a filter leaves anything out. One that does not is more likely a mistake than meant.
@@ -196,18 +202,15 @@ async fn list_erasures(caller: Caller, parameters: Parameters) -> Answer<Json<Li
     let (registry, paging, shows_reason) =
         (caller.gateway.registry(), Paging::only(parameters)?, caller.may(Right::ReadPayloads));
     let own = registry.erasures.0.iter().filter(|(_, job)| caller.sees(job.tenant.as_ref()));
-    let Json(List { items, next_cursor }) = paging.by_name(own, |id, job| Ok((id.clone(), job.clone())))?;
-    let items = caller.query(move |gateway| {
-        items.into_iter().map(|(id, job)| view(&gateway.ledger, id, &job, shows_reason)).collect()
-    });
-    Ok(List::new(items.await?, next_cursor))
+    let (page, cursor) = paging.named(own.map(|(id, job)| (id.clone(), job.clone())));
+    Ok(List::new(caller.query(move |gateway| views(&gateway.ledger, page, shows_reason)).await?, cursor))
 }
 
 /// Show an erasure's progress
 #[utoipa::path(get, path = "/v1/erasures/{id}", params(("id" = String, Path)), responses((status = 200, body = ErasureView)))]
 async fn get_erasure(caller: Caller, Path(id): Path<Text>) -> Answer<Json<ErasureView>> {
     let (job, shows_reason) = (caller.reach_erasure(Right::Read, &id)?, caller.may(Right::ReadPayloads));
-    Ok(Json(caller.query(move |gateway| view(&gateway.ledger, id, &job, shows_reason)).await?))
+    Ok(Json(caller.query(move |gateway| views(&gateway.ledger, vec![(id, job)], shows_reason)).await?.remove(0)))
 }
 
 /// Stop an erasure; what it has erased stays erased

@@ -48,12 +48,16 @@ pub struct HoldView {
     placed_at: Time,
 }
 
-fn view(ledger: &Ledger, id: Text, hold: &Hold) -> Result<HoldView, Error> {
-    let Hold { tenant, by, placed: position, placed_at, sealed } = hold.clone();
-    let (scope, reason) =
-        (unless_damaged(ledger.note::<HoldScope>(position, sealed))?, unless_damaged(ledger.reason(position, sealed))?);
-    let (filter, delivery) = scope.map(|scope| (scope.filter, scope.delivery)).unzip();
-    Ok(HoldView { id, tenant, filter, delivery: delivery.flatten(), reason, by, position, placed_at })
+fn views(ledger: &Ledger, holds: &[(&Text, &Arc<Hold>)]) -> Result<Vec<HoldView>, Error> {
+    let places = || holds.iter().map(|(_, hold)| (hold.placed, hold.sealed));
+    let sealed = ledger.notes::<HoldScope>(places()).into_iter().zip(ledger.reasons(places()));
+    let views = holds.iter().zip(sealed).map(|(&(id, hold), (scope, reason))| {
+        let Hold { tenant, by, placed: position, placed_at, .. } = Hold::clone(hold);
+        let (filter, delivery) = unless_damaged(scope)?.map(|scope| (scope.filter, scope.delivery)).unzip();
+        let (id, delivery, reason) = (id.clone(), delivery.flatten(), unless_damaged(reason)?);
+        Ok(HoldView { id, tenant, filter, delivery, reason, by, position, placed_at })
+    });
+    views.collect()
 }
 
 impl Caller {
@@ -94,18 +98,18 @@ async fn place_hold(caller: Caller, parameters: Parameters, input: Input) -> Ans
 async fn list_holds(caller: Caller, parameters: Parameters) -> Answer<Json<List<HoldView>>> {
     caller.need(Right::ReadHolds)?;
     let (registry, paging) = (caller.gateway.registry(), Paging::only(parameters)?);
-    let Json(List { items, next_cursor }) =
-        paging.by_name(registry.keeping.holds.iter(), |id, hold| Ok((id.clone(), hold.clone())))?;
-    let items =
-        caller.query(move |gateway| items.into_iter().map(|(id, hold)| view(&gateway.ledger, id, &hold)).collect());
-    Ok(List::new(items.await?, next_cursor))
+    let list = caller.query(move |gateway| {
+        let (page, cursor) = paging.named(registry.keeping.holds.iter());
+        Ok(List::new(views(&gateway.ledger, &page)?, cursor))
+    });
+    Ok(list.await?)
 }
 
 /// Show a legal hold
 #[utoipa::path(get, path = "/v1/holds/{id}", params(("id" = String, Path)), responses((status = 200, body = HoldView)))]
 async fn get_hold(caller: Caller, Path(id): Path<Text>) -> Answer<Json<HoldView>> {
     let hold = caller.reach_hold(Right::ReadHolds, &id)?;
-    Ok(Json(caller.query(move |gateway| view(&gateway.ledger, id, &hold)).await?))
+    Ok(Json(caller.query(move |gateway| views(&gateway.ledger, &[(&id, &hold)])).await?.remove(0)))
 }
 
 /// Release a legal hold; what has expired under it is then erased

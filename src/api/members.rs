@@ -134,9 +134,9 @@ impl Caller {
 async fn list_members(caller: Caller, mut parameters: Parameters) -> Answer<Json<List<MemberView>>> {
     let (scope, registry) = (caller.take_scope(Right::ReadTokens, &mut parameters)?, caller.gateway.registry());
     let members = registry.access.members.iter().filter(|(_, member)| scope.is_none() || member.tenant == scope);
-    let Json(List { items, next_cursor }) =
-        Paging::only(parameters)?.by_name(members, |_, member| Ok(member.clone()))?;
-    Ok(List::new(caller.query(move |gateway| views(&gateway.ledger, &items)).await?, next_cursor))
+    let (page, cursor) = Paging::only(parameters)?.named(members);
+    let page: Vec<_> = page.into_iter().map(|(_, member)| member.clone()).collect();
+    Ok(List::new(caller.query(move |gateway| views(&gateway.ledger, &page)).await?, cursor))
 }
 
 /// Give a role to a person, by their id at a provider

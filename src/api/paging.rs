@@ -65,16 +65,22 @@ impl Paging {
         Ok(0..=self.position()?.unwrap_or(Position::MAX).saturating_sub(1))
     }
 
-    /// One page of objects that come in the order of their names.
+    /// One page of objects that come in the order of their names, and its cursor.
+    pub fn named<N: AsRef<str>, O>(&self, objects: impl Iterator<Item = (N, O)>) -> (Vec<(N, O)>, Option<String>) {
+        let after = self.cursor.as_deref().unwrap_or_default();
+        let mut page: Vec<_> = objects.filter(|(name, _)| name.as_ref() > after).take(self.limit + 1).collect();
+        let cursor = page.get(self.limit).and(page.get(self.limit - 1)).map(|(name, _)| name.as_ref().to_owned());
+        page.truncate(self.limit);
+        (page, cursor)
+    }
+
+    /// That page, for objects that are shown one by one.
     pub fn by_name<N: AsRef<str>, O, T>(
         &self,
         objects: impl Iterator<Item = (N, O)>,
         show: impl Fn(N, O) -> Answer<T>,
     ) -> Answer<Json<List<T>>> {
-        let after = self.cursor.as_deref().unwrap_or_default();
-        let mut page: Vec<_> = objects.filter(|(name, _)| name.as_ref() > after).take(self.limit + 1).collect();
-        let cursor = page.get(self.limit).and(page.get(self.limit - 1)).map(|(name, _)| name.as_ref().to_owned());
-        page.truncate(self.limit);
+        let (page, cursor) = self.named(objects);
         Ok(List::new(page.into_iter().map(|(name, object)| show(name, object)).collect::<Answer<_>>()?, cursor))
     }
 

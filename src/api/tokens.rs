@@ -78,12 +78,11 @@ async fn list_tokens(caller: Caller, mut parameters: Parameters) -> Answer<Json<
         let mut tokens: Vec<_> =
             registry.tokens.values().filter(|issued| scope.is_none() || issued.token.tenant == scope).collect();
         tokens.sort_by_key(|issued| &issued.id);
-        let named = tokens.into_iter().map(|issued| (&issued.id, issued));
-        Ok(paging
-            .by_name(named, |_, issued| Ok(&**issued))
-            .and_then(|Json(page)| Ok(List::new(views(&gateway.ledger, &page.items)?, page.next_cursor))))
+        let (page, cursor) = paging.named(tokens.into_iter().map(|issued| (&issued.id, &**issued)));
+        let page: Vec<_> = page.into_iter().map(|(_, issued)| issued).collect();
+        Ok(List::new(views(&gateway.ledger, &page)?, cursor))
     });
-    list.await?
+    Ok(list.await?)
 }
 
 /// Show a token

@@ -19,5 +19,5 @@ pub use port::{
 #[cfg(feature = "simulation")]
 pub use sealing::SIMULATED_RANDOM;
 pub use sealing::{
-    DIGEST_KEY, DataKeys, KeyError, Keyring, SealError, Sealer, commitment, keyring_versions, random, sha256,
+    DIGEST_KEY, DataKeys, KeyError, Keyring, SealError, Sealer, Unsealer, commitment, keyring_versions, random, sha256,
 };

@@ -68,8 +68,9 @@ impl Gateway {
             return Ok(known);
         }
         let mut holds = Holds { version: registry.keeping.holds_version, all: Vec::new() };
-        for (id, hold) in &registry.keeping.holds {
-            let scope = match self.ledger.note(hold.placed, hold.sealed) {
+        let scopes = self.ledger.notes(registry.keeping.holds.values().map(|hold| (hold.placed, hold.sealed)));
+        for ((id, hold), scope) in registry.keeping.holds.iter().zip(scopes) {
+            let scope = match scope {
                 // A hold whose filter is lost covers all that it might have.
                 Err(Error::Unreadable(_) | Error::Erased) => {
                     HoldScope { filter: Search { tenant: hold.tenant.clone(), ..Search::default() }, delivery: None }

@@ -1,14 +1,12 @@
 //! Checks events' sealed parts: that each opens, and that each body is the one that the log commits to.
 
 use hookledger_schemas::event::{BODY_SLOT, ENVELOPE_SLOT, Event, Variant};
-use hookledger_store::{Part, PartId, SealError, Sealer, Store, StoreError, commitment};
+use hookledger_store::{Part, PartId, SealError, Sealer, Store, StoreError, Unsealer, commitment};
 
 use crate::sealed::salt_of;
 
 /// Parts are read together until their payloads come to this much.
 const READ_BYTES: u64 = 2 << 20;
-
-type Unseal<'a> = &'a dyn Fn(&[u8], u8, Vec<u8>) -> Result<Vec<u8>, SealError>;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Flaw {
@@ -45,9 +43,8 @@ pub(crate) fn check_parts(store: &dyn Store, sealer: &Sealer, events: &[Event]) 
             (0..event.data.sealed_names().len() as u8).map(move |slot| PartId { position, slot })
         };
         let parts = store.parts(&group.iter().flat_map(ids).collect::<Vec<_>>());
-        let (keys, mut parts) = (sealer.fetch_keys(&parts), parts.into_iter());
-        let unseal = |name: &[u8], slot, sealed| sealer.unseal_with(&keys, name, slot, sealed);
-        group.iter().try_for_each(|event| findings.check_event(&unseal, event, &mut parts))?;
+        let (unsealer, mut parts) = (sealer.unsealer(&parts), parts.into_iter());
+        group.iter().try_for_each(|event| findings.check_event(&unsealer, event, &mut parts))?;
     }
     Ok(findings)
 }
@@ -55,13 +52,13 @@ pub(crate) fn check_parts(store: &dyn Store, sealer: &Sealer, events: &[Event]) 
 impl Findings {
     fn check_event(
         &mut self,
-        unseal: Unseal,
+        unsealer: &Unsealer,
         event: &Event,
         parts: impl Iterator<Item = Result<Part, StoreError>>,
     ) -> Result<(), StoreError> {
         let (payload, mut salt) = (event.data.payload(), None);
         for ((name, slot), part) in event.data.sealed_names().into_iter().zip(0..).zip(parts) {
-            let checked = open(unseal, name, slot, part)?.and_then(|plain| match (payload, slot, salt) {
+            let checked = open(unsealer, name, slot, part)?.and_then(|plain| match (payload, slot, salt) {
                 (Some(_), ENVELOPE_SLOT, _) => {
                     salt = Some(salt_of(&plain).map_err(|error| Flaw::Unreadable(error.to_string()))?);
                     Ok(())
@@ -85,13 +82,13 @@ impl Findings {
 }
 
 fn open(
-    unseal: Unseal,
+    unsealer: &Unsealer,
     name: &[u8],
     slot: u8,
     part: Result<Part, StoreError>,
 ) -> Result<Result<Vec<u8>, Flaw>, StoreError> {
     let opened = match part {
-        Ok(Part::Stored(sealed)) => unseal(name, slot, sealed),
+        Ok(Part::Stored(sealed)) => unsealer.unseal(name, slot, sealed),
         Ok(Part::Erased) => return Ok(Err(Flaw::Erased)),
         Ok(Part::Missing) => return Ok(Err(Flaw::Missing)),
         Err(error) => Err(error.into()),

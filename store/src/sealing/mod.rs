@@ -8,7 +8,7 @@ use ring::digest::{Context, SHA256};
 
 pub use data_keys::{DIGEST_KEY, DataKeys, keyring_versions};
 pub use keyring::{KeyError, Keyring};
-pub use sealer::{SealError, Sealer};
+pub use sealer::{SealError, Sealer, Unsealer};
 
 /// SHA-256 of the salt and then the body. Once the salt is erased, the body cannot be guessed from it.
 pub fn commitment(salt: &[u8; 16], body: &[u8]) -> [u8; 32] {

@@ -66,9 +66,17 @@ pub struct Sealer {
     unwrapped: Cache<KeyId, LessSafeKey>,
 }
 
-/// See [`Sealer::fetch_keys`].
-#[derive(Default)]
-pub struct FetchedKeys(HashMap<KeyId, Secret>);
+/// Opens several parts, with their keys fetched beforehand.
+pub struct Unsealer<'a> {
+    sealer: &'a Sealer,
+    fetched: HashMap<KeyId, Secret>,
+}
+
+impl Unsealer<'_> {
+    pub fn unseal(&self, record: &[u8], slot: u8, sealed: Vec<u8>) -> Result<Vec<u8>, SealError> {
+        self.sealer.unseal_with(&self.fetched, record, slot, sealed)
+    }
+}
 
 /// Made by this process and never loaded, so that no counter is used twice. Each has its next counter.
 #[derive(Default)]
@@ -140,11 +148,11 @@ impl Sealer {
     }
 
     pub fn unseal(&self, record: &[u8], slot: u8, sealed: Vec<u8>) -> Result<Vec<u8>, SealError> {
-        self.unseal_with(&FetchedKeys::default(), record, slot, sealed)
+        self.unseal_with(&HashMap::default(), record, slot, sealed)
     }
 
     /// Asks the store once for all the keys that these parts need and that are not at hand.
-    pub fn fetch_keys(&self, parts: &[Result<Part, StoreError>]) -> FetchedKeys {
+    pub fn unsealer(&self, parts: &[Result<Part, StoreError>]) -> Unsealer<'_> {
         let key_of = |part: &Result<Part, StoreError>| match part {
             Ok(Part::Stored(sealed)) => Some(KeyId(*sealed.get(KEY_ID_OFFSET..)?.first_chunk()?)),
             _ => None,
@@ -152,12 +160,13 @@ impl Sealer {
         let mut ids: Vec<_> = parts.iter().filter_map(key_of).collect();
         ids.dedup();
         ids.retain(|id| self.unwrapped.peek(*id).is_none());
-        FetchedKeys(if ids.len() > 1 { self.keys.secrets(&ids).collect() } else { HashMap::default() })
+        let fetched = if ids.len() > 1 { self.keys.secrets(&ids).collect() } else { HashMap::default() };
+        Unsealer { sealer: self, fetched }
     }
 
-    pub fn unseal_with(
+    fn unseal_with(
         &self,
-        fetched: &FetchedKeys,
+        fetched: &HashMap<KeyId, Secret>,
         record: &[u8],
         slot: u8,
         mut sealed: Vec<u8>,
@@ -180,7 +189,7 @@ impl Sealer {
         ];
         places.into_iter().try_for_each(|(own, error)| if header.get_u16_le() == own { Ok(()) } else { Err(error) })?;
 
-        let cipher = self.unwrapped.get_or_load(id, || match fetched.0.get(&id) {
+        let cipher = self.unwrapped.get_or_load(id, || match fetched.get(&id) {
             Some(secret) => Ok(cipher(secret)),
             None => self.keys.secret(id).map(|secret| cipher(&secret)),
         })?;
