@@ -1,6 +1,7 @@
 //! The `hookledger` binary: its command line, ingress and API.
 
 mod api;
+mod arguments;
 mod auth;
 mod cli;
 mod config;

@@ -3,9 +3,10 @@
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::bad_usage;
-use super::client::{Connection, TIMEOUT, query};
+use super::client::{Connection, TIMEOUT};
 use super::export::download;
 use super::filter::Filter;
+use crate::arguments::query;
 
 #[derive(clap::Args)]
 pub struct Options {

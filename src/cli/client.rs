@@ -14,6 +14,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::output::{printable, remark};
+use crate::arguments::query;
 use crate::folders;
 
 pub const PAGE: usize = 1000;
@@ -59,11 +60,6 @@ pub fn post(url: Uri, headers: http::HeaderMap, body: Bytes) -> Request<Bytes> {
 /// The path of a target or a route. Both names have been checked, or came from the gateway.
 pub fn within(tenant: &str, collection: &str, id: &str) -> String {
     format!("/v1/tenants/{tenant}/{collection}/{id}")
-}
-
-pub fn query<'a>(pairs: impl IntoIterator<Item = (&'a str, Option<&'a str>)>) -> String {
-    let given = pairs.into_iter().filter_map(|(name, value)| Some((name, value?)));
-    form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish()
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -5,9 +5,10 @@ use std::num::NonZeroUsize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::client::{Api, Connection, PAGE, Page, TIMEOUT, query};
+use super::client::{Api, Connection, PAGE, Page, TIMEOUT};
 use super::filter::Filter;
 use super::output::{self, Format, Table, plain, remark};
+use crate::arguments::query;
 
 /// One sender's long event type must not push every row off the screen.
 const WIDEST_EVENT: usize = 40;

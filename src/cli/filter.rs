@@ -1,10 +1,10 @@
 //! The options that choose deliveries.
 
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
-use hookledger_actors::clock;
+use hookledger_schemas::DeliveryId;
 use hookledger_schemas::event::{Status, TrustMode};
-use hookledger_schemas::settings::check_name;
-use hookledger_schemas::{DeliveryId, Span, Time};
+
+use crate::arguments::{moment, name};
 
 /// No value may be empty: an unset shell variable must not widen a query.
 #[derive(clap::Args)]
@@ -74,24 +74,10 @@ fn one_of<T: Copy>(all: &[T], word: fn(T) -> &'static str) -> impl TypedValuePar
     PossibleValuesParser::new(all.iter().copied().map(word)).map(|word| word.to_ascii_lowercase())
 }
 
-/// A tenant's or a target's name, which is safe in a path.
-pub fn name(text: &str) -> Result<String, String> {
-    let name = text.to_ascii_lowercase();
-    check_name("name", &name).map_err(|invalid| invalid.cause.to_string())?;
-    Ok(name)
-}
-
 pub fn delivery_id(text: &str) -> Result<DeliveryId, &'static str> {
     text.trim()
         .parse()
         .map_err(|_| "a delivery's id is a UUID; `hookledger deliveries --external-id` finds it by the sender's")
-}
-
-/// A bare number is refused: it might be a year, a Unix time or a count of seconds.
-pub fn moment(text: &str) -> Result<String, String> {
-    let ago = text.parse::<Span>().ok().filter(|_| text.trim().parse::<f64>().is_err());
-    let time = ago.map_or_else(|| text.parse(), |ago| Ok(Time(clock::now().0.saturating_sub(ago.0))));
-    time.map(|time| time.to_string()).map_err(|cause| format!("{cause}, nor a length of time such as 1h"))
 }
 
 fn position_or_moment(text: &str) -> Result<String, String> {

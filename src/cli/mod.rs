@@ -40,8 +40,6 @@ use clap::{Parser, Subcommand};
 use hookledger_actors::OpenError;
 use hookledger_store::SealError::{MissingDigestKey, MissingKeyringVersion, WrongKeyring};
 
-pub use self::client::query;
-pub use self::filter::{moment, name};
 use crate::config::ConfigArgument;
 use crate::folders::{Folders, IF_KEYS_ARE_LOST};
 use crate::serve;

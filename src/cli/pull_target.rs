@@ -6,18 +6,18 @@ use http::{Method, StatusCode};
 use serde_json::{Value, json};
 
 use super::client::{Api, within};
-use super::filter;
 use super::output::{plain, remark};
+use crate::arguments;
 
 const DEFAULT_NAME: &str = "listen";
 
 #[derive(clap::Args)]
 pub struct Choice {
     /// The pull target's tenant
-    #[arg(long, value_parser = filter::name)]
+    #[arg(long, value_parser = arguments::name)]
     tenant: Option<String>,
     /// The pull target [default: the only one that the token can see]
-    #[arg(long, value_parser = filter::name)]
+    #[arg(long, value_parser = arguments::name)]
     target: Option<String>,
     /// Make the pull target if it is missing, with a route that gives it every delivery
     #[arg(long)]

@@ -3,9 +3,9 @@
 use clap::builder::NonEmptyStringValueParser;
 use serde_json::Value;
 
-use super::client::{Connection, PAGE, Page, TIMEOUT, query};
-use super::filter;
+use super::client::{Connection, PAGE, Page, TIMEOUT};
 use super::output::{self, Format, Table, remark};
+use crate::arguments::{self, query};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -14,7 +14,7 @@ pub struct Options {
     #[arg(value_parser = clap::value_parser!(u16).range(1..=PAGE as i64))]
     limit: u16,
     /// Only those of this tenant
-    #[arg(long, value_parser = filter::name)]
+    #[arg(long, value_parser = arguments::name)]
     tenant: Option<String>,
     /// Only those at this source
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]

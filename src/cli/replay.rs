@@ -12,6 +12,7 @@ use super::client::{Api, ApiError, Connection};
 use super::filter::{self, Filter};
 use super::job::{TIMEOUT, follow};
 use super::output::{self, Format, counted, plain, progress_bar, remark};
+use crate::arguments;
 
 #[derive(clap::Args)]
 #[command(group = ArgGroup::new("which").args(["ids", "all", "cancel"]).conflicts_with("Filter"))]
@@ -26,7 +27,7 @@ pub struct Options {
     #[arg(long)]
     dry_run: bool,
     /// Send to this target, whatever the routes say; may be repeated
-    #[arg(long = "target", value_name = "TARGET", value_parser = filter::name)]
+    #[arg(long = "target", value_name = "TARGET", value_parser = arguments::name)]
     targets: Vec<String>,
     /// Send a failed delivery to the targets that did get it, too
     #[arg(long, conflicts_with = "targets")]

@@ -19,6 +19,7 @@ use serde_json::{Value, json};
 use super::bad_usage;
 use super::client::{self, RETRY_PAUSE, TIMEOUT};
 use super::output::{self, Format, printable};
+use crate::arguments;
 use crate::config::{ConfigArgument, read_secret, secret_variable};
 
 const DEFAULT_PROVIDER: &str = "github";
@@ -74,7 +75,7 @@ fn destination(text: &str) -> anyhow::Result<Destination> {
     }
     let is_a_file = text.contains('/') || (text.contains('.') && Path::new(text).is_file());
     ensure!(!is_a_file, "a file to send comes after --file, and a URL begins with https:// or http://");
-    let parts: Result<Vec<_>, _> = text.splitn(2, '.').map(super::filter::name).collect();
+    let parts: Result<Vec<_>, _> = text.splitn(2, '.').map(arguments::name).collect();
     Ok(Destination::Source(parts.map_err(anyhow::Error::msg)?.join(".")))
 }
 

@@ -5,14 +5,14 @@ use http::{Method, StatusCode};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::client::{Connection, TIMEOUT, query};
-use super::filter;
+use super::client::{Connection, TIMEOUT};
 use super::output::{self, Format, Table, plain};
+use crate::arguments::{self, query};
 
 #[derive(clap::Args)]
 pub struct Options {
     /// Only this tenant's counts and targets
-    #[arg(long, value_parser = filter::name)]
+    #[arg(long, value_parser = arguments::name)]
     tenant: Option<String>,
     #[command(flatten)]
     format: Format,

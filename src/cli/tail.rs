@@ -8,9 +8,9 @@ use hookledger_outbound::{Category, Streaming};
 use hookledger_schemas::Position;
 use serde_json::Value;
 
-use super::client::{Connection, TIMEOUT, query, reconnect};
-use super::filter;
+use super::client::{Connection, TIMEOUT, reconnect};
 use super::output::{self, Format, plain, remark};
+use crate::arguments::{self, query};
 
 /// The gateway writes every ten seconds, so a stream that is quiet for this long is dead.
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
@@ -36,7 +36,7 @@ pub struct Options {
     #[arg(long = "type", value_name = "TYPE", value_parser = NonEmptyStringValueParser::new())]
     types: Vec<String>,
     /// Only this tenant's events
-    #[arg(long, value_parser = filter::name)]
+    #[arg(long, value_parser = arguments::name)]
     tenant: Option<String>,
     #[command(flatten)]
     format: Format,

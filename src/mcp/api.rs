@@ -57,6 +57,6 @@ pub async fn page<T: DeserializeOwned>(
     let limit @ 1..=HIGHEST_LIMIT = limit.unwrap_or(DEFAULT_LIMIT) else {
         return Err(Failure::new(format_args!("limit: must be from 1 to {HIGHEST_LIMIT}")));
     };
-    let query = crate::cli::query(parameters.iter().map(|(name, value)| (*name, value.as_deref())));
+    let query = crate::arguments::query(parameters.iter().map(|(name, value)| (*name, value.as_deref())));
     get(api, &format!("{path}?limit={limit}&{query}")).await
 }

@@ -80,7 +80,7 @@ impl Call for ListEvents {
 
     async fn run(self, api: &dyn Api) -> Result<Events, Failure> {
         let Self { provider, event_type, since, limit, cursor } = self;
-        let since = since.filter(|since| !since.is_empty()).map(|since| crate::cli::moment(&since)).transpose();
+        let since = since.filter(|since| !since.is_empty()).map(|since| crate::arguments::moment(&since)).transpose();
         let since = since.map_err(|cause| Failure::new(format_args!("since: {cause}")))?;
         let parameters = [("provider", provider), ("event_type", event_type), ("since", since), ("cursor", cursor)];
         let page = api::page(api, "/v1/deliveries", limit, &parameters).await?;
@@ -206,7 +206,7 @@ impl Call for ReplayEvent {
     type Output = Event;
 
     async fn run(self, api: &dyn Api) -> Result<Event, Failure> {
-        let target = self.target.as_deref().map(crate::cli::name).transpose();
+        let target = self.target.as_deref().map(crate::arguments::name).transpose();
         let target = target.map_err(|cause| Failure::new(format_args!("target: {cause}")))?;
         let order = json!({ "targets": target.map(|target| [target]) });
         api::call(api, Method::POST, &format!("{}/replay", path_of(&self.id)?), Some(&order)).await
