@@ -32,6 +32,7 @@ pub(crate) async fn run(gateway: Arc<Gateway>) -> Result<()> {
         .blocking(|gateway| {
             let now = clock::now();
             gateway.quotas.forget_idle(now);
+            gateway.dispatch.roster.lock().put_to_rest(now);
             if !gateway.cluster.is_on_duty() {
                 let Metrics { overdue_queues, overdue_seconds, quiet_sources, .. } = &gateway.metrics;
                 [overdue_queues, overdue_seconds, quiet_sources].iter().for_each(|gauge| _ = gauge.set(0));

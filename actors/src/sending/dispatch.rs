@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use hookledger_schemas::Text;
 use hookledger_schemas::queue::{Queue, Slot};
 use hookledger_schemas::registry::Registry;
@@ -16,6 +15,7 @@ use tokio_util::task::TaskTracker;
 use super::connection::Keepers;
 use super::picker::Picker;
 use super::pull::Leases;
+use super::roster::Roster;
 use super::tenant::Notice;
 use super::vitals::Vitals;
 use crate::supervisor::{Directory, IDLE, Role};
@@ -30,8 +30,7 @@ const LARGE_KIB_PER_TENANT: usize = 128 << 10;
 
 pub(crate) struct Dispatch {
     desks: Mutex<BTreeMap<Text, Desk>>,
-    /// By target. They outlive a lane, which ends when its queue is empty.
-    vitals: Mutex<HashMap<Queue, Arc<Mutex<Vitals>>>>,
+    pub roster: Mutex<Roster>,
     /// Its semaphores are first come, first served, and no tenant can queue for more than its own share.
     pub(super) share: Share,
     pub(super) keepers: Keepers,
@@ -98,7 +97,7 @@ impl Dispatch {
     pub fn new() -> Self {
         Self {
             desks: Mutex::default(),
-            vitals: Mutex::default(),
+            roster: Mutex::default(),
             share: Share { tries: Semaphore::new(TRIES), large_kib: Semaphore::new(LARGE_KIB) },
             keepers: Keepers::default(),
             routing_turns: Semaphore::new(cores()),
@@ -172,7 +171,7 @@ impl Dispatch {
             // A consumer that waits on a lane is told to go elsewhere.
             desk.lanes.values().for_each(|lane| lane.bell.send_replace(()));
         }
-        self.vitals.lock().clear();
+        *self.roster.lock() = Roster::default();
     }
 
     /// For an actor that finds, on starting, that this node does not send.
@@ -181,18 +180,17 @@ impl Dispatch {
     }
 
     pub(super) fn vitals(&self, queue: &Queue) -> Arc<Mutex<Vitals>> {
-        self.vitals.lock().entry(queue.clone()).or_default().clone()
+        self.roster.lock().of(queue)
     }
 
     /// Forgets the targets that have been deleted.
     pub fn prune(&self, registry: &Registry) {
-        self.vitals.lock().retain(|queue, _| registry.target_of(queue).is_some());
+        self.roster.lock().prune(registry);
         self.keepers.prune(registry);
     }
 
     pub fn open_circuits(&self) -> usize {
-        let now = clock::now();
-        self.vitals.lock().values().filter(|vitals| vitals.lock().is_cut_off(now)).count()
+        self.roster.lock().open_circuits(clock::now())
     }
 
     pub fn is_stopping(&self) -> bool {

@@ -10,6 +10,7 @@ mod kit;
 mod picker;
 mod pull;
 mod rehearsal;
+mod roster;
 mod router;
 mod routes;
 mod sender;

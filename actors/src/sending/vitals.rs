@@ -61,6 +61,22 @@ impl Vitals {
         self.write.circuit.state(now.0) != CircuitState::Closed
     }
 
+    /// Whether nothing but the latency tells it from a new one.
+    pub fn is_calm(&self, now: Time) -> bool {
+        let is_sound = |side: &Side| side.trouble.is_none() && side.circuit.state(now.0) == CircuitState::Closed;
+        let is_usable = !self.is_unusable && self.lacks_token.is_none();
+        let is_unhindered = self.quiet_until <= now && self.pace.is_rested(now) && self.rate_limit.is_none();
+        is_sound(&self.read) && is_sound(&self.write) && is_usable && is_unhindered
+    }
+
+    pub fn remains(&self) -> Option<(Position, Duration)> {
+        Some((self.version, self.latency?))
+    }
+
+    pub fn rested((version, latency): (Position, Duration)) -> Self {
+        Self { version, latency: Some(latency), ..Self::default() }
+    }
+
     pub fn reset(&mut self) {
         self.quiet_until = Time::default();
         for side in [&mut self.read, &mut self.write] {
