@@ -22,40 +22,6 @@ impl Appetite {
     }
 }
 
-/// How many messages a broker may push ahead: two batches. Changing it costs round trips, so it moves in big steps.
-#[cfg(feature = "amqp")]
-pub(crate) struct Window {
-    pub size: usize,
-    messages: usize,
-    bytes: usize,
-}
-
-#[cfg(feature = "amqp")]
-impl Window {
-    pub const NARROWEST: usize = 2;
-    const WIDEST: usize = 256;
-    const BYTES: usize = 2 * BATCH_BYTES;
-
-    pub fn of(size: usize) -> Self {
-        Self { size, messages: 0, bytes: 0 }
-    }
-
-    pub fn saw(&mut self, bytes: usize) {
-        (self.messages, self.bytes) = (self.messages + 1, self.bytes + bytes);
-    }
-
-    /// Judges by each windowful of messages, and says whether the size has changed.
-    pub fn adjust(&mut self) -> bool {
-        if self.messages < self.size && self.bytes < Self::BYTES {
-            return false;
-        }
-        let (before, mean) = (self.size, self.bytes / self.messages);
-        let fitting = (Self::BYTES / mean.max(1)).clamp(Self::NARROWEST, Self::WIDEST.min(4 * before));
-        *self = Self::of(if fitting >= 2 * before || fitting <= before / 2 { 1 << fitting.ilog2() } else { before });
-        self.size != before
-    }
-}
-
 #[cfg(any(feature = "nats", feature = "sqs"))]
 pub(crate) struct Renewal {
     every: std::time::Duration,
@@ -93,22 +59,5 @@ mod tests {
     fn a_batch_grows_with_the_backlog_up_to_a_count_and_a_size() {
         assert_eq!([after(0, 0), after(3, 0), after(BATCH_MESSAGES, 1024)], [1, 6, BATCH_MESSAGES]);
         assert_eq!([after(100, BATCH_BYTES / 4), after(100, BATCH_BYTES + 1)], [4, 1]);
-    }
-
-    #[test]
-    #[cfg(feature = "amqp")]
-    fn a_window_widens_by_steps_and_narrows_at_once() {
-        let mut window = Window::of(Window::NARROWEST);
-        let mut sizes_over = |count: usize, bytes: usize| {
-            let step = |_| {
-                window.saw(bytes);
-                window.adjust().then_some(window.size)
-            };
-            (0..count).filter_map(step).collect::<Vec<_>>()
-        };
-        assert!(sizes_over(50, 5 << 20).is_empty());
-        assert_eq!(sizes_over(2 + 8 + 32 + 128 + 256, 0), [8, 32, 128, 256]);
-        assert_eq!(sizes_over(8, 1 << 20), [8]);
-        assert!(sizes_over(64, 700 << 10).is_empty());
     }
 }

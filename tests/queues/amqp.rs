@@ -106,10 +106,12 @@ fn few_large_messages_are_taken_ahead_and_the_order_outlasts_each_change_of_pref
         let gateway = suite::gated(&rabbit);
         let large = |count: u8| (0..count).map(|byte| vec![byte; 3 << 20]).collect::<Vec<_>>();
         gateway.hold_the_sync_of(|| rabbit.publish(&large(16)));
-        assert!(rabbit.ready() >= 8);
+        wait_for("all but two to wait in the queue", || rabbit.ready() == 14);
         let rest = [numbered(1..400), large(6), numbered(400..600)].concat();
-        rabbit.publish(&rest);
+        let (backlog, live) = rest.split_at(450);
+        rabbit.publish(backlog);
         gateway.open_the_gate();
+        live.chunks(40).for_each(|burst| rabbit.publish(burst));
         assert!(gateway.job_bodies(17 + rest.len())[1..] == [large(16), rest].concat(), "{kind}");
         assert!(!gateway.log().contains("cannot be read"), "{}", gateway.log());
     }

@@ -212,7 +212,7 @@ impl Port for Queue {
 
     async fn read(&mut self, patience: Patience) -> Result<Vec<Item>> {
         // Half, so that one batch arrives while the other is stored.
-        let most = self.subscription.fit_window().await? / 2;
+        let most = self.subscription.window / 2;
         let mut next = match patience {
             Patience::Poll => tokio::time::timeout(POLL_TIME, self.subscription.next()).await.ok(),
             Patience::None => self.subscription.next().now_or_never(),
@@ -235,6 +235,7 @@ impl Port for Queue {
 
     async fn settle(&mut self, count: usize) -> Result<()> {
         let Some((last, _)) = self.held.drain(..count).next_back() else { return Ok(()) };
+        self.subscription.make_room(count).await?;
         Ok(self.channel.basic_ack(last, BasicAckOptions { multiple: true }).await?)
     }
 
@@ -242,6 +243,7 @@ impl Port for Queue {
         let (tag, original) = self.held.pop_front().expect(KEPT);
         let (body, properties) = *original.expect(KEPT);
         self.bury(&body, &properties).await?;
+        self.subscription.make_room(1).await?;
         Ok(self.channel.basic_reject(tag, Default::default()).await?)
     }
 }
