@@ -98,10 +98,10 @@ fn a_consumer_that_hangs_up_on_its_ack_does_not_stall_the_key() {
 fn nothing_waits_for_a_time_that_a_clock_gave_while_it_was_ahead() {
     let mut gateway = Gateway::new("").with_clock("+400d").started();
     gateway.connect("default", "app", json!({"kind": "pull", "retry": ["2h"]}));
-    let (returned, kept) = (gateway.push(), gateway.push());
-    gateway.once(APP, "/health/pending", 2);
-    let leased = pull(&gateway, "60s", "1h");
-    assert_eq!(settle(&gateway, "nack", &leased[..1]), 1);
+    let returned = gateway.push();
+    assert_eq!(settle(&gateway, "nack", &pull(&gateway, "60s", "1h")), 1);
+    let kept = gateway.push();
+    assert_eq!(pull(&gateway, "60s", "5s").len(), 1);
     let untried = gateway.push();
     gateway.once(APP, "/health/pending", 3);
 

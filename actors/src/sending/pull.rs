@@ -16,6 +16,7 @@ use http::HeaderMap;
 use super::dispatch::Lane;
 use super::kit::{Kit, Message};
 use super::picker::{Job, Pick};
+use super::tenant::IDLE_TIME;
 use crate::journal::{Urgency, in_time};
 use crate::{Gateway, Result, Turn, clock};
 
@@ -64,8 +65,10 @@ impl Lane {
         let (now, mut leases) = (clock::now(), self.leases.lock());
         let miss =
             Miss { category: "lease_expired", may_have_arrived: true, excused_for: Some(Span(0)), ..Miss::default() };
-        let is_over = |lease: &Lease| lease.expires <= now || lease.began.is_ahead_of(now);
-        for (_, Lease { job, began, .. }) in leases.0.extract_if(|_, lease| is_over(lease)) {
+        for lease in leases.0.values_mut().filter(|lease| lease.began.is_ahead_of(now)) {
+            (lease.began, lease.expires) = (now, now + (lease.expires - lease.began));
+        }
+        for (_, Lease { job, began, .. }) in leases.0.extract_if(|_, lease| lease.expires <= now) {
             let report = job.tried(target, Some(&miss), None, now - began, None);
             ended.push((job, Some(report)));
         }
@@ -135,7 +138,8 @@ impl Gateway {
                 }
                 return Ok((leased, turn));
             }
-            let wait = again_at.map_or(Span::hours(1), |at| at - clock::now());
+            // A time may come sooner than it seems, by a step of the clock.
+            let wait = again_at.map_or(Span::hours(1), |at| (at - clock::now()).min(IDLE_TIME.into()));
             tokio::select! {
                 biased;
                 () = &mut give_up => return Ok((Vec::new(), None)),
