@@ -217,11 +217,20 @@ impl Registry {
             return Some(ClockJump { from: last.to.max(expected), to: now });
         }
         let unrecorded_from = self.keeping.jumps.last().map_or(expected, |last| last.to.max(expected));
-        let most = self.shortest_lifetime().map_or(ALWAYS_RECORDED, believed).min(ALWAYS_RECORDED);
+        let most = self.longest_unrecorded_jump();
         if expected - now > most {
             return Some(ClockJump { from: expected, to: now });
         }
         (now - unrecorded_from > most).then_some(ClockJump { from: unrecorded_from, to: now })
+    }
+
+    /// The same for a clock that has been back at `then` unnoticed, which no earlier jump accounts for.
+    pub fn jump_from_behind(&self, then: Time, now: Time) -> Option<ClockJump> {
+        (now - then > self.longest_unrecorded_jump()).then_some(ClockJump { from: then, to: now })
+    }
+
+    fn longest_unrecorded_jump(&self) -> Span {
+        self.shortest_lifetime().map_or(ALWAYS_RECORDED, believed).min(ALWAYS_RECORDED)
     }
 }
 
@@ -293,6 +302,17 @@ mod tests {
         assert_eq!([130, 131, 499, 500].map(|today| on(keeping, today)), [None, Some(9), Some(9), None]);
         keeping.note_jump(12, ClockJump { from: day(101), to: day(301) });
         assert_eq!([330, 331].map(|today| on(keeping, today)), [None, Some(9)]);
+    }
+
+    #[test]
+    fn what_came_during_a_brief_setback_is_kept_whatever_jumps_are_on_record() {
+        let mut registry = Registry::default();
+        registry.keeping.deployment = level("30d", "");
+        registry.keeping.note_jump(1, ClockJump { from: day(500), to: day(507) });
+        assert_eq!(registry.jump_from_behind(day(506), day(508)), None);
+        let forward = registry.jump_from_behind(day(108), day(508)).unwrap();
+        registry.keeping.note_jump(2, forward);
+        assert_eq!(registry.keeping.cutoff(Span::days(30), day(508)), day(78));
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hookledger_schemas::event::{ClockConfirmed, Data};
+use hookledger_schemas::event::{ClockConfirmed, ClockJump, Data};
 use hookledger_schemas::limits::CLOCK_SKEW;
 use hookledger_schemas::{Position, Span, Time};
 use parking_lot::Mutex;
@@ -57,15 +57,16 @@ impl LastSeen {
         }
     }
 
-    /// The clock may have jumped and come back since the last reading. The log shows that.
-    fn expected(&self, ledger: &Ledger, now: Time) -> Result<Time> {
+    /// The jump to put on record. One that was undone since the last reading shows only in the times of events.
+    fn jump(&self, ledger: &Ledger, now: Time) -> Result<Option<ClockJump>> {
         let (Reading { time, head }, at) = *self.seen.lock();
+        let (steady, registry) = (time + at.elapsed().into(), ledger.projections.registry());
         let then = |times| Ok::<_, Error>(ledger.last_event_during(times, head)?.map(|event| event.at));
         let behind = then(Time(0)..=Time(time.min(now).0.saturating_sub(CLOCK_SKEW.0)))?;
-        let ahead = then(now + CLOCK_SKEW..=Time(u64::MAX))?;
-        let steady = time + at.elapsed().into();
         // A setback must not hide that the clock has jumped forward too.
-        Ok(behind.or(ahead.filter(|_| !now.is_ahead_of(steady))).unwrap_or(steady))
+        let ahead = then(now + CLOCK_SKEW..=Time(u64::MAX))?.filter(|_| !now.is_ahead_of(steady));
+        let from_behind = behind.and_then(|then| registry.jump_from_behind(then, now));
+        Ok(from_behind.or_else(|| registry.clock_jump(ahead.unwrap_or(steady), now)))
     }
 }
 
@@ -93,11 +94,11 @@ impl Gateway {
         let look = |gateway: &Self| {
             let ledger = &gateway.ledger;
             let reading = Reading { time: clock::now(), head: ledger.projections.head() };
-            Ok((reading, gateway.eraser.clock.expected(ledger, reading.time)?))
+            Ok((reading, gateway.eraser.clock.jump(ledger, reading.time)?))
         };
-        let (reading, expected) = self.blocking(look).await?;
+        let (reading, jump) = self.blocking(look).await?;
         let now = reading.time;
-        if let Some(jump) = self.registry().clock_jump(expected, now) {
+        if let Some(jump) = jump {
             self.record(None, Data::ClockJumped(jump), SYSTEM).await?;
             if jump.from < jump.to {
                 tracing::warn!(
