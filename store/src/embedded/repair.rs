@@ -45,7 +45,7 @@ impl EmbeddedStore {
         names.retain(|name| name.ends_with(TORN_SUFFIX));
         names.sort();
         let describe = |name: &String| {
-            let file = self.log.folder.open(name)?;
+            let file = Folder::read_only(self.log.folder.path()).open(name)?;
             Ok(TornTail { bytes: file.length()?, saved_as: file.path().to_owned() })
         };
         names.iter().map(describe).collect()
