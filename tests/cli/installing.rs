@@ -57,7 +57,7 @@ fn the_archive_unpacked_elsewhere_takes_a_webhook() {
     }
     let [crates, notices] =
         ["crates", "notices"].map(|name| fs::read_to_string(folder.join(format!("licences/{name}.txt"))).unwrap());
-    assert!(crates.lines().any(|line| line.starts_with("tokio v") && line.ends_with(" MIT")), "{crates}");
+    assert!(crates.lines().any(|line| line.starts_with("tokio v") && line.contains(" MIT https://")), "{crates}");
     assert!(notices.contains("Tokio Contributors") && !notices.contains("/registry/src/"));
     assert_eq!(offered(&folder.join("completions/hookledger.bash"), "hookledger ser"), ["serve"]);
 
