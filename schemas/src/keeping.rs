@@ -141,6 +141,11 @@ impl Keeping {
         self.setbacks.iter().rfind(|(_, setback)| counts(setback)).map(|(position, _)| *position)
     }
 
+    /// Its position, or 0.
+    pub fn last_setback(&self) -> Position {
+        self.setbacks.last().map_or(0, |(position, _)| *position)
+    }
+
     fn note_setback(&mut self, position: Position, jump: ClockJump) {
         if jump.from < jump.to {
             // Time that was jumped has not passed since any setback.
@@ -229,7 +234,7 @@ impl Registry {
         (now - then > self.longest_unrecorded_jump()).then_some(ClockJump { from: then, to: now })
     }
 
-    fn longest_unrecorded_jump(&self) -> Span {
+    pub fn longest_unrecorded_jump(&self) -> Span {
         self.shortest_lifetime().map_or(ALWAYS_RECORDED, believed).min(ALWAYS_RECORDED)
     }
 }

@@ -61,6 +61,11 @@ impl Cluster {
         self.run(1);
     }
 
+    fn append_an_event(&mut self) {
+        let read = Data::PayloadRead(PayloadRead { delivery: None, count: 1, purpose: ReadPurpose::Search });
+        self.ask(|gateway| async move { gateway.record(None, read, SYSTEM).await.unwrap() });
+    }
+
     fn jump(&mut self) {
         self.nodes.iter().for_each(|node| node.clock_error.store(3 * DAY, Ordering::Relaxed));
         self.run(3);
@@ -90,8 +95,7 @@ fn a_standby_does_not_trust_what_the_holder_has_not_checked() {
 fn a_node_without_projections_does_not_trust_the_last_events_time() {
     let mut cluster = Cluster::new();
     cluster.jump();
-    let read = Data::PayloadRead(PayloadRead { delivery: None, count: 1, purpose: ReadPurpose::Search });
-    cluster.ask(|gateway| async move { gateway.record(None, read, SYSTEM).await.unwrap() });
+    cluster.append_an_event();
     cluster.nodes[0].kill();
     cluster.start(1);
     assert_eq!(cluster.jumps_after_a_takeover(), 1);
@@ -111,4 +115,16 @@ fn a_node_that_missed_the_clock_being_put_right_does_not_trust_it_when_it_is_wro
     cluster.nodes[0].kill();
     cluster.start(1);
     assert_eq!(cluster.jumps_after_a_takeover(), 1);
+}
+
+#[test]
+fn a_jump_that_was_undone_before_any_node_looked_is_found_in_the_log() {
+    let mut cluster = Cluster::new();
+    cluster.jump();
+    cluster.append_an_event();
+    cluster.nodes[0].kill();
+    cluster.nodes[1].clock_error.store(0, Ordering::Relaxed);
+    cluster.start(1);
+    assert_eq!(cluster.jumps_after_a_takeover(), 0);
+    assert_ne!(cluster.gateway(1).registry().keeping.last_setback(), 0);
 }

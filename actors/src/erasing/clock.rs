@@ -57,14 +57,15 @@ impl LastSeen {
         }
     }
 
-    /// The jump to put on record. One that was undone since the last reading shows only in the times of events.
+    /// The jump to put on record. One that was undone between two readings shows only in the times of events.
     fn jump(&self, ledger: &Ledger, now: Time) -> Result<Option<ClockJump>> {
         let (Reading { time, head }, at) = *self.seen.lock();
         let (steady, registry) = (time + at.elapsed().into(), ledger.projections.registry());
-        let then = |times| Ok::<_, Error>(ledger.last_event_during(times, head)?.map(|event| event.at));
-        let behind = then(Time(0)..=Time(time.min(now).0.saturating_sub(CLOCK_SKEW.0)))?;
+        let then = |times, after| Ok::<_, Error>(ledger.last_event_during(times, after)?.map(|event| event.at));
+        let behind = then(Time(0)..=Time(time.min(now).0.saturating_sub(CLOCK_SKEW.0)), head)?;
+        let future = now + registry.longest_unrecorded_jump()..=Time(u64::MAX);
         // A setback must not hide that the clock has jumped forward too.
-        let ahead = then(now + CLOCK_SKEW..=Time(u64::MAX))?.filter(|_| !now.is_ahead_of(steady));
+        let ahead = then(future, registry.keeping.last_setback())?.filter(|_| !now.is_ahead_of(steady));
         let from_behind = behind.and_then(|then| registry.jump_from_behind(then, now));
         Ok(from_behind.or_else(|| registry.clock_jump(ahead.unwrap_or(steady), now)))
     }
