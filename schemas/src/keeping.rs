@@ -216,26 +216,35 @@ impl Registry {
         all.flat_map(|own| [own.payloads, own.unresolved]).flatten().min()?.span()
     }
 
+    /// It looks through every tenant and source.
+    pub fn clock_check(&self) -> ClockCheck {
+        let most = self.shortest_lifetime().map_or(ALWAYS_RECORDED, believed).min(ALWAYS_RECORDED);
+        ClockCheck { most, last: self.keeping.jumps.last().copied() }
+    }
+}
+
+/// Decides which jumps of the clock go on record.
+pub struct ClockCheck {
+    /// The longest that does not.
+    pub most: Span,
+    last: Option<ClockJump>,
+}
+
+impl ClockCheck {
     /// The jump to put on record, if the clock reads `now` where `expected` was due.
-    pub fn clock_jump(&self, expected: Time, now: Time) -> Option<ClockJump> {
-        if let Some(last) = self.keeping.jumps.last().filter(|last| last.to.is_ahead_of(now)) {
+    pub fn jump(&self, expected: Time, now: Time) -> Option<ClockJump> {
+        if let Some(last) = self.last.filter(|last| last.to.is_ahead_of(now)) {
             return Some(ClockJump { from: last.to.max(expected), to: now });
         }
-        let unrecorded_from = self.keeping.jumps.last().map_or(expected, |last| last.to.max(expected));
-        let most = self.longest_unrecorded_jump();
-        if expected - now > most {
+        if expected - now > self.most {
             return Some(ClockJump { from: expected, to: now });
         }
-        (now - unrecorded_from > most).then_some(ClockJump { from: unrecorded_from, to: now })
+        self.jump_forward(self.last.map_or(expected, |last| last.to.max(expected)), now)
     }
 
-    /// The same for a clock that has been back at `then` unnoticed, which no earlier jump accounts for.
-    pub fn jump_from_behind(&self, then: Time, now: Time) -> Option<ClockJump> {
-        (now - then > self.longest_unrecorded_jump()).then_some(ClockJump { from: then, to: now })
-    }
-
-    pub fn longest_unrecorded_jump(&self) -> Span {
-        self.shortest_lifetime().map_or(ALWAYS_RECORDED, believed).min(ALWAYS_RECORDED)
+    /// From a time that no earlier jump accounts for.
+    pub fn jump_forward(&self, from: Time, now: Time) -> Option<ClockJump> {
+        (now - from > self.most).then_some(ClockJump { from, to: now })
     }
 }
 
@@ -285,22 +294,22 @@ mod tests {
     fn a_clock_that_comes_back_undoes_its_jump() {
         let mut registry = Registry::default();
         registry.keeping.deployment = level("30d", "");
-        assert_eq!(registry.clock_jump(day(100), day(103)), None);
-        let forward = registry.clock_jump(day(100), day(500)).unwrap();
+        assert_eq!(registry.clock_check().jump(day(100), day(103)), None);
+        let forward = registry.clock_check().jump(day(100), day(500)).unwrap();
         registry.keeping.note_jump(1, forward);
-        assert_eq!(registry.clock_jump(day(100), day(500)), None, "it is on record already");
-        let back = registry.clock_jump(day(500), day(101)).unwrap();
+        assert_eq!(registry.clock_check().jump(day(100), day(500)), None, "it is on record already");
+        let back = registry.clock_check().jump(day(500), day(101)).unwrap();
         registry.keeping.note_jump(2, back);
         assert_eq!(registry.keeping.cutoff(Span::days(30), day(101)), day(71));
-        assert_eq!(registry.clock_jump(day(101), day(101)), None);
+        assert_eq!(registry.clock_check().jump(day(101), day(101)), None);
     }
 
     #[test]
     fn what_came_before_a_setback_counts_from_it_unless_that_is_undone() {
         let mut registry = Registry::default();
         registry.keeping.deployment = level("30d", "");
-        assert_eq!(registry.clock_jump(day(103), day(100)), None);
-        let back = registry.clock_jump(day(500), day(100)).unwrap();
+        assert_eq!(registry.clock_check().jump(day(103), day(100)), None);
+        let back = registry.clock_check().jump(day(500), day(100)).unwrap();
         let keeping = &mut registry.keeping;
         keeping.note_jump(9, back);
         let on = |keeping: &Keeping, today: u64| keeping.set_back_before(day(today - 30), day(today));
@@ -314,8 +323,8 @@ mod tests {
         let mut registry = Registry::default();
         registry.keeping.deployment = level("30d", "");
         registry.keeping.note_jump(1, ClockJump { from: day(500), to: day(507) });
-        assert_eq!(registry.jump_from_behind(day(506), day(508)), None);
-        let forward = registry.jump_from_behind(day(108), day(508)).unwrap();
+        assert_eq!(registry.clock_check().jump_forward(day(506), day(508)), None);
+        let forward = registry.clock_check().jump_forward(day(108), day(508)).unwrap();
         registry.keeping.note_jump(2, forward);
         assert_eq!(registry.keeping.cutoff(Span::days(30), day(508)), day(78));
     }

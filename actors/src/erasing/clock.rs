@@ -61,13 +61,14 @@ impl LastSeen {
     fn jump(&self, ledger: &Ledger, now: Time) -> Result<Option<ClockJump>> {
         let (Reading { time, head }, at) = *self.seen.lock();
         let (steady, registry) = (time + at.elapsed().into(), ledger.projections.registry());
+        let check = registry.clock_check();
         let then = |times, after| Ok::<_, Error>(ledger.last_event_during(times, after)?.map(|event| event.at));
         let behind = then(Time(0)..=Time(time.min(now).0.saturating_sub(CLOCK_SKEW.0)), head)?;
-        let future = now + registry.longest_unrecorded_jump()..=Time(u64::MAX);
+        let future = now + check.most..=Time(u64::MAX);
         // A setback must not hide that the clock has jumped forward too.
         let ahead = then(future, registry.keeping.last_setback())?.filter(|_| !now.is_ahead_of(steady));
-        let from_behind = behind.and_then(|then| registry.jump_from_behind(then, now));
-        Ok(from_behind.or_else(|| registry.clock_jump(ahead.unwrap_or(steady), now)))
+        let from_behind = behind.and_then(|then| check.jump_forward(then, now));
+        Ok(from_behind.or_else(|| check.jump(ahead.unwrap_or(steady), now)))
     }
 }
 
