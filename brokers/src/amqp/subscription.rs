@@ -24,7 +24,7 @@ pub(super) struct Subscription {
     unsettled: VecDeque<usize>,
     /// How many of those an earlier consumer got.
     inherited: usize,
-    /// The last of them, which have not been read yet.
+    /// The newest unsettled messages, which have not been read yet.
     unread: VecDeque<Delivery>,
     last_tag: u64,
 }

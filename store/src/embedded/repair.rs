@@ -33,22 +33,23 @@ impl EmbeddedStore {
 
     /// The names of the copies that repairs have left in the log's folder, in order.
     pub fn files_set_aside(&self) -> Result<Vec<String>, StoreError> {
+        self.files_ending_in(DAMAGED_SUFFIX)
+    }
+
+    fn files_ending_in(&self, suffix: &str) -> Result<Vec<String>, StoreError> {
         let mut names = self.log.folder.names()?;
-        names.retain(|name| name.ends_with(DAMAGED_SUFFIX));
+        names.retain(|name| name.ends_with(suffix));
         names.sort();
         Ok(names)
     }
 
     /// All that are still there, whichever process set them aside.
     pub fn torn_tails(&self) -> Result<Vec<TornTail>, StoreError> {
-        let mut names = self.log.folder.names()?;
-        names.retain(|name| name.ends_with(TORN_SUFFIX));
-        names.sort();
         let describe = |name: &String| {
             let file = Folder::read_only(self.log.folder.path()).open(name)?;
             Ok(TornTail { bytes: file.length()?, saved_as: file.path().to_owned() })
         };
-        names.iter().map(describe).collect()
+        self.files_ending_in(TORN_SUFFIX)?.iter().map(describe).collect()
     }
 
     pub fn is_under_repair(&self) -> bool {

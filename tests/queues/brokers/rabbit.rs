@@ -98,8 +98,12 @@ impl Rabbit {
 
     /// The messages that no consumer has been given.
     pub fn ready(&self) -> u32 {
+        self.look_at_queue(&self.channel()).message_count()
+    }
+
+    fn look_at_queue(&self, channel: &Channel) -> lapin::Queue {
         let options = QueueDeclareOptions { passive: true, ..Default::default() };
-        block_on(self.channel().queue_declare(self.queue.as_str().into(), options, table(&[]))).unwrap().message_count()
+        block_on(channel.queue_declare(self.queue.as_str().into(), options, table(&[]))).unwrap()
     }
 
     pub fn delete(&self) {
@@ -176,10 +180,10 @@ impl Broker for Rabbit {
     }
 
     fn unacknowledged(&self) -> usize {
-        let (channel, options) = (self.channel(), QueueDeclareOptions { passive: true, ..Default::default() });
+        let channel = self.channel();
         // A consumer's messages are counted again once the broker has seen it go.
         wait_for_some("the consumer to go", || {
-            let queue = block_on(channel.queue_declare(self.queue.as_str().into(), options, table(&[]))).unwrap();
+            let queue = self.look_at_queue(&channel);
             (queue.consumer_count() == 0).then_some(queue.message_count() as usize)
         })
     }
